@@ -1,0 +1,34 @@
+// Package host holds everything that a polled state machine takes from the outside, so that the same
+// machine runs in a process and in the simulator.
+package host
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/skein/skein/internal/disk"
+	"github.com/skein/skein/internal/stream"
+)
+
+// Agent is a state machine that never waits and reads no clock.
+type Agent interface {
+	// Poll returns zero when it found nothing to do. An error is final: the agent can only be closed.
+	Poll(now time.Time) (work int, err error)
+	// Close may block until the agent's files are safe.
+	Close() error
+}
+
+// Env is one agent's surroundings.
+type Env struct {
+	Streams stream.Client
+	Disk    disk.FS
+	// NewWorker starts a queue for work that may block.
+	NewWorker func() Worker
+	// LookupHost resolves a name to addresses. It may block.
+	LookupHost func(name string) ([]string, error)
+	Log        *slog.Logger
+	// Rand belongs to this agent alone.
+	Rand *rand.Rand
+	PID  int64
+}
