@@ -1,0 +1,61 @@
+package props
+
+import (
+	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// buildVariable locates the C library for the build, and is no setting.
+const buildVariable = "AERON_HOME"
+
+// WarnUnknown logs a warning, with the nearest known name, for each aeron.* or skein.* setting
+// that no component has read or declared. Call it once every component has its settings.
+func (s *Set) WarnUnknown(log *slog.Logger) {
+	s.mu.Lock()
+	names := slices.Sorted(maps.Keys(s.known))
+	s.mu.Unlock()
+	variables := make([]string, len(names))
+	for i, name := range names {
+		variables[i] = Variable(name)
+	}
+
+	warn := func(given string, known []string) {
+		if !slices.Contains(known, given) {
+			log.Warn("unknown setting is ignored", "name", given, "nearest", nearest(given, known))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.values)) {
+		if isOurs(name) {
+			warn(name, names)
+		}
+	}
+	for _, variable := range slices.Sorted(maps.Keys(s.variables)) {
+		if variable != buildVariable {
+			warn(variable, variables)
+		}
+	}
+}
+
+// isOurs also catches near misses: AERON_DIR, or -Daeron.dir pasted into a file.
+func isOurs(name string) bool {
+	name = strings.TrimPrefix(Variable(name), "-D")
+	return strings.HasPrefix(name, "AERON_") || strings.HasPrefix(name, "SKEIN_")
+}
+
+func nearest(given string, known []string) string {
+	// The comparison's cost grows with the length, and no known name is this long.
+	const longest = 128
+	given = Variable(given[:min(len(given), longest)])
+	best, least := "", math.MaxInt
+	for _, candidate := range known {
+		if distance := levenshtein.ComputeDistance(given, Variable(candidate)); distance < least {
+			best, least = candidate, distance
+		}
+	}
+	return best
+}
