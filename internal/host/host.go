@@ -31,4 +31,6 @@ type Env struct {
 	// Rand belongs to this agent alone.
 	Rand *rand.Rand
 	PID  int64
+	// Now is for constructors and Close, which are not handed the time. Poll uses its argument.
+	Now func() time.Time
 }
