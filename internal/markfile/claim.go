@@ -1,0 +1,95 @@
+package markfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/skein/skein/internal/disk"
+	"github.com/skein/skein/internal/host"
+)
+
+// maxSavedLogs keeps a member that fails at every start from filling its directory.
+const maxSavedLogs = 20
+
+func lockDirs(fsys disk.FS, cfg Config) (io.Closer, error) {
+	if err := errors.Join(disk.MakeDir(fsys, cfg.Dir), disk.MakeDir(fsys, cfg.MarkDir)); err != nil {
+		return nil, err
+	}
+	lock, err := fsys.Lock(cfg.path(cfg.Dir, ".lock"))
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("%w: stop the process that uses %s, or choose another directory: %w", ErrActive, cfg.Dir, err)
+	}
+	return lock, err
+}
+
+// takeOver checks the last run's mark and saves its errors. The caller holds the lock.
+func takeOver(env host.Env, cfg Config) (*Mark, error) {
+	mark, err := Read(env.Disk, cfg.Place)
+	if errors.Is(err, fs.ErrNotExist) {
+		mark, err = readAt(env.Disk, cfg.path(cfg.MarkDir, ".dat"), cfg.Kind)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil //nolint:nilnil // A new directory has no mark.
+	} else if err != nil {
+		return nil, err
+	}
+	now := env.Now()
+	if mark.Foreign && mark.Fresh(now) && !isGone(mark) {
+		return nil, fmt.Errorf("%w: process %d stamped %s at %s; stop it, or wait %v if it was killed",
+			ErrActive, mark.PID, mark.Path, mark.Activity.Format(time.RFC3339), LivenessTimeout)
+	}
+	if mark.Kind != cfg.Kind && mark.Kind != unknown && (mark.Kind != Backup || cfg.Kind != ConsensusModule) {
+		return nil, fmt.Errorf("%s belongs to a %v, and cannot be taken over by a %v", mark.Path, mark.Kind, cfg.Kind)
+	}
+	if len(mark.Errors) > 0 {
+		// A full disk must not keep the component from starting and making room.
+		if path, err := saveErrors(env.Disk, cfg, mark.Errors, now); err != nil {
+			env.Log.Warn("could not save the last run's errors", "error", err)
+		} else {
+			env.Log.Warn("saved the last run's errors", "file", path)
+		}
+	}
+	return mark, nil
+}
+
+// isGone needs two proofs. The process id is not enough, as the owner may live in another container.
+// The kernel grants a write lease only on a file that no one has open or mapped, in any container.
+func isGone(mark *Mark) bool {
+	if mark.PID <= 0 || mark.PID > math.MaxInt32 || !errors.Is(unix.Kill(int(mark.PID), 0), unix.ESRCH) {
+		return false
+	}
+	file, err := os.Open(mark.Path)
+	if err != nil {
+		return false
+	}
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+	return errors.Join(err, file.Close()) == nil
+}
+
+func saveErrors(fsys disk.FS, cfg Config, observations []Observation, now time.Time) (string, error) {
+	const suffix = "-error.log"
+	prefix := cfg.Kind.String() + "-"
+	date := strings.Replace(now.UTC().Format("2006-01-02-15-04-05.000-0700"), ".", "-", 1)
+	path := filepath.Join(cfg.MarkDir, prefix+date+suffix)
+	if err := disk.WriteAtomic(fsys, path, []byte(Report(observations))); err != nil {
+		return "", err
+	}
+	names, err := fsys.List(cfg.MarkDir)
+	for i, kept := len(names)-1, 0; i >= 0; i-- {
+		if strings.HasPrefix(names[i], prefix) && strings.HasSuffix(names[i], suffix) {
+			if kept++; kept > maxSavedLogs {
+				err = errors.Join(err, fsys.Remove(filepath.Join(cfg.MarkDir, names[i])))
+			}
+		}
+	}
+	return path, err
+}

@@ -1,0 +1,128 @@
+package recordinglog
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// SnapshotSet is what every component saved at one log position.
+type SnapshotSet struct {
+	TermID, TermBase, LogPosition, Timestamp int64
+	// Module is the recording of the consensus module's snapshot.
+	Module int64
+	// Services holds each service's recording, by service id.
+	Services []int64
+}
+
+// AppendSnapshots adds a set. The module's entry, which makes it count, is written after the others are durable.
+func (l *Log) AppendSnapshots(set SnapshotSet) error {
+	if set.Module < 0 || slices.ContainsFunc(set.Services, func(id int64) bool { return id < 0 }) {
+		return fmt.Errorf("snapshot at position %d lacks a recording: module %d, services %v",
+			set.LogPosition, set.Module, set.Services)
+	}
+	l.InvalidateSnapshots(set.TermID, set.LogPosition)
+	for id, recordingID := range slices.Backward(set.Services) {
+		l.putSnapshot(set, int32(id), recordingID)
+	}
+	l.commit()
+	l.putSnapshot(set, ModuleID, set.Module)
+	l.commit()
+	return nil
+}
+
+// putSnapshot reuses an invalid entry for the same snapshot, because Java expects a set's entries to be neighbours.
+func (l *Log) putSnapshot(set SnapshotSet, serviceID int32, recordingID int64) {
+	e := Entry{
+		RecordingID: recordingID, TermID: set.TermID, TermBase: set.TermBase, LogPosition: set.LogPosition,
+		Timestamp: set.Timestamp, ServiceID: serviceID, Type: Snapshot,
+	}
+	entries := l.ofTerm(set.TermID)
+	for i, old := range slices.Backward(entries) {
+		if e.offset = old.offset; compare(e, old) == 0 {
+			entries[i] = e
+			l.write(e.offset, e.encode())
+			return
+		}
+	}
+	l.insert(e)
+}
+
+// InvalidateSnapshots retires the set at one position, module first, and reports whether there was any of it.
+func (l *Log) InvalidateSnapshots(termID, logPosition int64) bool {
+	entries, changed := l.ofTerm(termID), false
+	for i, e := range slices.Backward(entries) {
+		if e.isSnapshot() && e.LogPosition == logPosition {
+			changed = true
+			l.invalidate(&entries[i])
+			if e.ServiceID == ModuleID {
+				l.commit()
+			}
+		}
+	}
+	l.commit()
+	return changed
+}
+
+// Snapshots yields the valid sets that cover the module and the first serviceCount services, newest first.
+func (l *Log) Snapshots(serviceCount int) iter.Seq[SnapshotSet] {
+	return func(yield func(SnapshotSet) bool) {
+		for i, e := range slices.Backward(l.entries) {
+			if !e.isSnapshot() || e.ServiceID != ModuleID {
+				continue
+			}
+			if set, whole := gather(e, l.entries[:i], serviceCount); whole && !yield(set) {
+				return
+			}
+		}
+	}
+}
+
+// LatestSnapshots returns the newest whole set.
+func (l *Log) LatestSnapshots(serviceCount int) (SnapshotSet, bool) {
+	for set := range l.Snapshots(serviceCount) {
+		return set, true
+	}
+	return SnapshotSet{}, false
+}
+
+func gather(module Entry, before []Entry, serviceCount int) (set SnapshotSet, whole bool) {
+	set = SnapshotSet{
+		TermID: module.TermID, TermBase: module.TermBase, LogPosition: module.LogPosition,
+		Timestamp: module.Timestamp, Module: module.RecordingID,
+	}
+	for _, e := range slices.Backward(before) {
+		if len(set.Services) == serviceCount || e.TermID != set.TermID || e.LogPosition != set.LogPosition {
+			break
+		}
+		if e.isSnapshot() && int(e.ServiceID) == len(set.Services) {
+			set.Services = append(set.Services, e.RecordingID)
+		}
+	}
+	return set, len(set.Services) == serviceCount
+}
+
+// Plan is the part of a member's recovery that this file decides. The rest is in the recording's descriptor.
+type Plan struct {
+	// Snapshots is nil when recovery must replay the log from its start.
+	Snapshots *SnapshotSet
+	// RecordingID is None when there is no log yet.
+	RecordingID int64
+	// TermID and TermBase are those of the last term, or else of the snapshot, or else None and 0.
+	TermID, TermBase int64
+}
+
+// Plan says where recovery starts. It fails when snapshots exist but none suits serviceCount,
+// since that means that the member is set up for more services than it ran with.
+func (l *Log) Plan(serviceCount int) (Plan, error) {
+	plan := Plan{RecordingID: None, TermID: None}
+	if set, ok := l.LatestSnapshots(serviceCount); ok {
+		plan.Snapshots, plan.TermID, plan.TermBase = &set, set.TermID, set.TermBase
+	} else if set, ok := l.LatestSnapshots(0); ok {
+		return Plan{}, fmt.Errorf("the snapshot at position %d does not cover %d services", set.LogPosition, serviceCount)
+	}
+	if last, ok := l.LastTerm(); ok {
+		plan.RecordingID, plan.TermID, plan.TermBase = last.RecordingID, last.TermID, last.TermBase
+	}
+	return plan, nil
+}
