@@ -1,0 +1,134 @@
+package clusterclient
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/frame"
+	"github.com/skein/skein/internal/stream"
+)
+
+// headerLength is what precedes each of the application's messages.
+const headerLength = clustermsg.HeaderLength + clustermsg.SessionMessageHeaderBlockLength
+
+// Offer sends one message. An error that matches stream.ErrRetry means that nothing was sent, and to poll and try again.
+func (c *Client) Offer(message []byte) error {
+	if c.state != Open || c.claimed {
+		return c.notReady()
+	}
+	if limit := c.ingress.maxMessage - headerLength; len(message) > limit {
+		return fmt.Errorf("%w: %d bytes, but the ingress channel's term-length allows %d", ErrTooLong, len(message), limit)
+	}
+	if _, err := c.ingress.publication.Offer(c.header, message); err != nil {
+		return c.writeFailed(err)
+	}
+	c.sent++
+	return nil
+}
+
+// OfferParts sends the parts as one message.
+func (c *Client) OfferParts(parts ...[]byte) error {
+	if c.state != Open {
+		return c.notReady()
+	}
+	c.scratch = c.scratch[:0]
+	for _, part := range parts {
+		c.scratch = append(c.scratch, part...)
+	}
+	return c.Offer(c.scratch)
+}
+
+// Claim reserves a message of one frame, to be written in place. Commit or Abort must follow before the next Poll.
+func (c *Client) Claim(length int) ([]byte, error) {
+	if c.state != Open || c.claimed {
+		return nil, c.notReady()
+	}
+	if length < 0 {
+		return nil, fmt.Errorf("cannot claim %d bytes", length)
+	}
+	if limit := c.ingress.publication.Info().MTU - frame.HeaderLength - headerLength; length > limit {
+		return nil, fmt.Errorf("%w: %d bytes, but a claim must fit the MTU, which allows %d", ErrTooLong, length, limit)
+	}
+	claim, _, err := c.ingress.publication.Claim(headerLength + length)
+	if err != nil {
+		return nil, c.writeFailed(err)
+	}
+	c.claimed = true
+	return claim[copy(claim, c.header):], nil
+}
+
+// Commit sends the open claim, if there is one.
+func (c *Client) Commit() {
+	if c.claimed {
+		c.claimed = false
+		c.ingress.publication.Commit()
+		c.sent++
+	}
+}
+
+// Abort drops the open claim, if there is one.
+func (c *Client) Abort() {
+	if c.claimed {
+		c.claimed = false
+		c.ingress.publication.Abort()
+	}
+}
+
+// RequestSnapshot asks the leader for a snapshot. Its answer reaches OnAdminResponse, unless the leader changes first.
+func (c *Client) RequestSnapshot() (correlationID int64, err error) {
+	if c.state != Open || c.claimed {
+		return 0, c.notReady()
+	}
+	request := clustermsg.AdminRequest{
+		LeadershipTermID: c.termID,
+		ClusterSessionID: c.sessionID,
+		CorrelationID:    c.streams.NextCorrelationID(),
+		RequestType:      clustermsg.AdminRequestTypeSnapshot,
+	}
+	c.scratch = request.Append(c.scratch[:0])
+	return request.CorrelationID, c.sendScratch()
+}
+
+func (c *Client) sendKeepAlive() bool {
+	request := clustermsg.SessionKeepAlive{LeadershipTermID: c.termID, ClusterSessionID: c.sessionID}
+	c.scratch = request.Append(c.scratch[:0])
+	if c.claimed || c.sendScratch() != nil {
+		return false
+	}
+	c.nextKeepAlive = c.now.Add(c.cfg.KeepAliveInterval)
+	return true
+}
+
+func (c *Client) sendScratch() error {
+	if _, err := c.ingress.publication.Offer(c.scratch, nil); err != nil {
+		return c.writeFailed(err)
+	}
+	return nil
+}
+
+func (c *Client) notReady() error {
+	switch {
+	case c.claimed:
+		return ErrClaimOpen
+	case c.state == Closed:
+		return c.err
+	case c.state == Closing:
+		return ErrClosed
+	default:
+		return ErrNoLeader
+	}
+}
+
+func (c *Client) writeFailed(err error) error {
+	switch {
+	case errors.Is(err, stream.ErrRetry):
+		return err
+	case !errors.Is(err, stream.ErrNotConnected):
+		c.end(errors.Join(c.streams.Err(), err))
+		return c.err
+	case c.state == Open:
+		c.loseLeader()
+	}
+	return ErrNoLeader
+}
