@@ -1,0 +1,118 @@
+package segment
+
+import (
+	"fmt"
+
+	"github.com/skein/skein/internal/frame"
+)
+
+// Batch gathers consecutive frames of one segment for a single write. It does no I/O.
+type Batch struct {
+	layout   Layout
+	checksum Checksum
+	capacity int
+
+	// data is what the segment holds from start on. It stops short of end after a long padding frame.
+	data       []byte
+	start, end int64
+	segmentEnd int64
+	full       bool
+}
+
+// NewBatch holds capacity bytes, or one frame if that is longer. Reset must come before Add.
+func NewBatch(l Layout, checksum Checksum, capacity int) *Batch {
+	capacity = min(capacity, int(l.SegmentLength))
+	return &Batch{layout: l, checksum: checksum, capacity: capacity, data: make([]byte, 0, capacity)}
+}
+
+// Reset empties the batch, to gather the frames from position on.
+func (b *Batch) Reset(position int64) {
+	b.data, b.start, b.end, b.full = b.data[:0], position, position, false
+	b.segmentEnd = b.layout.Base(position) + int64(b.layout.SegmentLength)
+}
+
+// End is the position after the last frame.
+func (b *Batch) End() int64 { return b.end }
+
+// Len is the number of bytes to write.
+func (b *Batch) Len() int { return len(b.data) }
+
+// Room is the number of bytes that Add may still take.
+func (b *Batch) Room() int {
+	if b.full || b.FillsSegment() {
+		return 0
+	}
+	return max(b.capacity-len(b.data), 0)
+}
+
+// FillsSegment reports that the next frame belongs to the next segment.
+func (b *Batch) FillsSegment() bool { return b.end == b.segmentEnd }
+
+// Add copies and checksums the frames of one term's block that fit, and returns the bytes that it took.
+func (b *Batch) Add(block []byte) (int, error) {
+	taken := 0
+	for taken < len(block) && b.Room() > 0 {
+		rest := block[taken:]
+		if len(rest) < frame.HeaderLength || !wellFormed(rest, len(rest)) {
+			return taken, fmt.Errorf("the stream has a malformed frame at position %d", b.end)
+		}
+		span := 0
+		if frame.Frame(rest).IsPadding() {
+			span = b.addPadding(rest)
+		} else {
+			span = b.addData(rest)
+		}
+		taken += span
+		b.end += int64(span)
+	}
+	return taken, nil
+}
+
+// addPadding stores zeros for the body. If they do not fit, it leaves them to the file and ends the batch.
+func (b *Batch) addPadding(f frame.Frame) int {
+	span := f.Span()
+	b.full = span > b.Room()
+	b.data = append(b.data, f[:frame.HeaderLength]...)
+	if !b.full {
+		stored := len(b.data)
+		b.data = b.data[:stored+span-frame.HeaderLength]
+		clear(b.data[stored:])
+	}
+	return span
+}
+
+// addData takes the run of data frames at the start of block. It copies first and then sums the copy,
+// which no publisher can touch.
+func (b *Batch) addData(block []byte) int {
+	room := b.Room()
+	if first := frame.Frame(block).Span(); first > room {
+		if len(b.data) > 0 {
+			b.full = true
+			return 0
+		}
+		room = first
+	}
+	stored := len(b.data)
+	b.data = append(b.data, block[:min(room, len(block))]...)
+	run := b.checksum.stampRun(b.data[stored:])
+	b.data = b.data[:stored+run]
+	b.full = run == 0
+	return run
+}
+
+// stampRun checksums the whole data frames at the start of block, and returns their bytes.
+func (c Checksum) stampRun(block []byte) int {
+	rest := block
+	for len(rest) >= frame.HeaderLength {
+		f := frame.Frame(rest)
+		span := f.Span()
+		if f.Type() != frame.TypeData || f.Length() < frame.HeaderLength || span > min(len(rest), maxDataSpan) {
+			break
+		}
+		if c != NoChecksum {
+			f.SetSessionID(c.Sum(f[frame.HeaderLength:span]))
+		}
+		rest = rest[span:]
+	}
+	return len(block) - len(rest)
+}
