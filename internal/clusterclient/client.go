@@ -57,7 +57,8 @@ type Client struct {
 
 	// now is the time of the latest Poll.
 	now, deadline, nextCheck, nextKeepAlive time.Time
-	keepAlivesHeld                          bool
+	// used says that the application has shown life since the last keep-alive.
+	used bool
 
 	sessionID, termID, sent int64
 	leaderID                int32
@@ -102,8 +103,8 @@ func (c *Client) LeaderID() int32 { return c.leaderID }
 // TermID is the latest known leadership term, or -1.
 func (c *Client) TermID() int64 { return c.termID }
 
-// HoldKeepAlives stops or resumes keep-alives, for a caller that polls on behalf of an application.
-func (c *Client) HoldKeepAlives(hold bool) { c.keepAlivesHeld = hold }
+// NoteUse allows the next keep-alive of a client that is PolledByProxy.
+func (c *Client) NoteUse() { c.used = true }
 
 // Poll delivers replies and moves the session on. An error is final.
 func (c *Client) Poll(now time.Time) (work int, err error) {
@@ -137,7 +138,7 @@ func (c *Client) check() int {
 		return c.checkLeaderDeadline()
 	case c.egress.broken() || !c.ingress.publication.IsConnected():
 		c.loseLeader()
-	case c.keepAlivesHeld || c.now.Before(c.nextKeepAlive) || !c.sendKeepAlive():
+	case (c.cfg.PolledByProxy && !c.used) || c.now.Before(c.nextKeepAlive) || !c.sendKeepAlive():
 		return 0
 	}
 	return 1

@@ -46,6 +46,8 @@ type Config struct {
 	// NewLeaderTimeout defaults to twice the heartbeat time-out that the leader advertises.
 	NewLeaderTimeout  time.Duration
 	KeepAliveInterval time.Duration
+	// PolledByProxy says that a Poll does not show the application to be alive, so each keep-alive needs a NoteUse.
+	PolledByProxy bool
 
 	// The callbacks run inside Poll, and may send. Their slices are valid during the call.
 	OnMessage       func(payload []byte, timestamp int64) stream.Action

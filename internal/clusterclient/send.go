@@ -96,7 +96,7 @@ func (c *Client) sendKeepAlive() bool {
 	if c.claimed || c.sendScratch() != nil {
 		return false
 	}
-	c.nextKeepAlive = c.now.Add(c.cfg.KeepAliveInterval)
+	c.nextKeepAlive, c.used = c.now.Add(c.cfg.KeepAliveInterval), false
 	return true
 }
 
