@@ -1,0 +1,91 @@
+// The transport hook and the loop that runs Aeron's C driver from one thread.
+// It reaches into the driver's internal headers, so it fits exactly one release of Aeron.
+#ifndef SKEIN_HOOK_H
+#define SKEIN_HOOK_H
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "aeron_driver.h"
+#include "aeronmd.h"
+#include "media/aeron_udp_channel_transport.h"
+
+// One offloaded send holds at most this many datagrams and bytes: the limits of the oldest
+// kernels with UDP_SEGMENT, less room for IP and UDP headers.
+#define SKEIN_MAX_SEGMENTS 64
+#define SKEIN_MAX_SEGMENTED_BYTES 65000
+
+#define SKEIN_MAX_READY 64
+
+typedef struct skein_hook
+{
+    // First, so that the context's pointer to its bindings leads back to the hook.
+    aeron_udp_channel_transport_bindings_t bindings;
+    aeron_driver_t *driver;
+    bool offload;
+
+    // Counted atomically, since the sender and receiver may have threads of their own.
+    int64_t segmented_sends, coalesced_reads, refusals;
+    int32_t termination_requested;
+
+    // The rest belongs to the loop, and is unused when the driver runs on Aeron's own threads.
+    bool has_loop;
+    int epoll_fd;
+    int loop_wake_fd;     // ends the loop's sleep
+    int resource_wake_fd; // ends the sleep of the thread that maps files and resolves names
+    bool closing;
+    bool lacks_pwait2;
+    int ready_count;
+    struct epoll_event ready[SKEIN_MAX_READY]; // data.ptr is a transport, or NULL once dealt with
+    int64_t resource_commands_seen;
+    int64_t max_sleep_ns;
+    bool has_unsent, has_gap;
+} skein_hook_t;
+
+// What the hook keeps for each socket, as its transport's bindings_clientd.
+typedef struct skein_socket
+{
+    skein_hook_t *hook;
+    aeron_udp_channel_transport_affinity_t affinity;
+    bool segments;
+} skein_socket_t;
+
+static inline void skein_count(int64_t *counter)
+{
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
+// transport.c
+void skein_install_transport(skein_hook_t *hook, aeron_driver_context_t *context);
+
+// send.c
+int skein_transport_send(
+    aeron_udp_channel_data_paths_t *paths, aeron_udp_channel_transport_t *transport,
+    struct sockaddr_storage *address, struct iovec *datagrams, size_t count, int64_t *bytes_sent);
+
+// receive.c
+int skein_transport_receive(
+    aeron_udp_channel_transport_t *transport, struct mmsghdr *messages, size_t capacity,
+    int64_t *bytes_received, aeron_udp_transport_recv_func_t deliver, void *agent);
+
+// poller.c
+int skein_open_poller(skein_hook_t *hook);
+void skein_close_poller(skein_hook_t *hook);
+void skein_attach_pollers(aeron_driver_t *driver);
+void skein_forget_ready(skein_hook_t *hook, aeron_udp_channel_transport_t *transport);
+void skein_wait(skein_hook_t *hook, int64_t timeout_ns);
+
+// loop.c
+int skein_start_loop(skein_hook_t *hook);
+void skein_stop_loop(skein_hook_t *hook);
+int skein_receive(skein_hook_t *hook);
+int skein_send(skein_hook_t *hook);
+int skein_conduct(skein_hook_t *hook);
+
+// context.c
+void skein_allocate_logs(aeron_driver_context_t *context);
+void skein_shrink_error_log(aeron_driver_context_t *context, size_t capacity);
+void skein_note_termination(skein_hook_t *hook, aeron_driver_context_t *context);
+int skein_apply_affinity(aeron_driver_context_t *context);
+
+#endif
