@@ -6,6 +6,13 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#if __has_include("aeron_staged_version.h")
+#include "aeron_staged_version.h"
+#endif
+#if AERON_STAGED_VERSION != 15400
+#error "Aeron 1.54.0 is not staged in third_party/aeron/build: run ./build.sh"
+#endif
+
 #include "aeron_driver.h"
 #include "aeronmd.h"
 #include "media/aeron_udp_channel_transport.h"

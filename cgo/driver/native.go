@@ -4,7 +4,7 @@ package driver
 #cgo CFLAGS: -D_GNU_SOURCE -DHAVE_STRUCT_MMSGHDR -std=gnu11 -Wall
 #cgo CFLAGS: -I${SRCDIR}/../../third_party/aeron/build/include/aeron
 #cgo CFLAGS: -I${SRCDIR}/../../third_party/aeron/build/include/aeronmd
-#cgo LDFLAGS: -L${SRCDIR}/../../third_party/aeron/build/lib -laeron_driver_static -luuid -lm -ldl -lpthread
+#cgo LDFLAGS: -L${SRCDIR}/../../third_party/aeron/build/lib -laeron_driver_static -laeron_system
 #include <stdlib.h>
 #include "aeron_driver_version.h"
 #include "hook.h"

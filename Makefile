@@ -1,0 +1,52 @@
+# Every target gets the tools that it needs. See docs/building.md.
+
+PKGS ?= ./...
+PREFIX ?= /usr/local
+# Packages that share memory with C or among goroutines run a second time under the race detector.
+RACE_PKGS ?= $(wildcard ./cgo ./archive ./cluster/client ./internal/host ./internal/loop ./internal/native ./internal/props)
+# One package at a time: many tests run whole clusters, whose time-outs a starved machine would trip.
+TEST_FLAGS ?= -p 1 -timeout 15m
+
+WITH := scripts/with-tools
+DIST = skein-$(shell git describe --tags --always --dirty 2>/dev/null || echo unversioned)-linux-$(shell uname -m)
+
+.PHONY: build native java demo test lint bench dist install clean
+.NOTPARALLEL:
+
+build:
+	./build.sh
+
+native:
+	./build.sh native
+
+java:
+	$(WITH) java -- true
+
+demo: build
+	bin/demo $(ARGS)
+
+test: native
+	REQUIRE_JAVA=true $(WITH) go java -- go test $(TEST_FLAGS) $(PKGS)
+ifeq ($(PKGS),./...)
+	REQUIRE_JAVA=true $(WITH) go java -- go test -race $(TEST_FLAGS) $(addsuffix /...,$(RACE_PKGS))
+endif
+
+lint: native
+	$(WITH) go -- go vet $(PKGS)
+	$(WITH) go golangci-lint -- golangci-lint run $(PKGS)
+
+bench: build
+	$(WITH) java -- bin/bench $(ARGS)
+
+install: build
+	install -D -m 755 bin/skein "$(DESTDIR)$(PREFIX)/bin/skein"
+	DESTDIR="$(DESTDIR)" $(WITH) cmake -- cmake --install build/native --prefix "$(PREFIX)"
+
+dist:
+	rm -rf dist/$(DIST)
+	$(MAKE) install DESTDIR= PREFIX="$(CURDIR)/dist/$(DIST)"
+	cp -r $(wildcard README.md LICENSE* docs) dist/$(DIST)
+	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
+
+clean:
+	rm -rf bin build dist third_party/aeron/build
