@@ -18,11 +18,7 @@ func (n *native) configure(cfg Config, set *props.Set, machine host) error {
 	if !cfg.Stock {
 		setDefaults(c, machine)
 	}
-	for _, s := range settings(n) {
-		if set.Has(s.name) {
-			s.apply(set)
-		}
-	}
+	n.apply(set)
 	offload := set.Bool(propOffload, true)
 	if !cfg.Stock {
 		fitSocketBuffers(c, set, machine, cfg.Logger)
@@ -129,6 +125,15 @@ func checkConsistency(c *C.aeron_driver_context_t, set *props.Set, machine host)
 			}
 		}
 	}
+	ordered := func(shorter, longer string, low, high C.uint64_t) {
+		if low >= high && set.Has(shorter) {
+			set.Reject(shorter, fmt.Sprintf("less than %s, which is %v", longer, time.Duration(high)))
+		} else if low >= high && set.Has(longer) {
+			set.Reject(longer, fmt.Sprintf("more than %s, which is %v", shorter, time.Duration(low)))
+		}
+	}
+	ordered(propTimerInterval, propClientLiveness, c.timer_interval_ns, c.client_liveness_timeout_ns)
+	ordered(propClientLiveness, propUnblockTimeout, c.client_liveness_timeout_ns, c.publication_unblock_timeout_ns)
 	for name, length := range map[string]C.size_t{propTermLength: c.term_buffer_length, propIPCTermLength: c.ipc_term_buffer_length} {
 		if set.Has(name) && 3*int64(length) > machine.storage {
 			set.Reject(name, fmt.Sprintf("under a third of the %s that aeron.dir's file system holds", props.FormatSize(machine.storage)))

@@ -119,20 +119,28 @@ func (d *directory) takeOver(driverTimeout time.Duration) error {
 }
 
 func (d *directory) checkContents() error {
-	return fs.WalkDir(os.DirFS(d.path), ".", func(path string, _ fs.DirEntry, err error) error {
+	return fs.WalkDir(os.DirFS(d.path), ".", func(path string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // a live driver is at work, which the next check finds
 		} else if err != nil {
 			return err
 		}
-		path = strings.TrimPrefix(path, stagingFolder+"/")
-		folder, name := filepath.Split(path)
-		isLog := (folder == "publications/" || folder == "images/") && filepath.Ext(name) == ".logbuffer"
-		if isLog || path == "." || path == markerFile || path == stagingFolder || slices.Contains(driverFiles, path) {
+		if isDriverFile(strings.TrimPrefix(path, stagingFolder+"/"), entry.IsDir()) {
 			return nil
 		}
 		return fmt.Errorf("holds %q: %w", path, ErrNotAeronDir)
 	})
+}
+
+func isDriverFile(path string, isDir bool) bool {
+	switch path {
+	case ".", stagingFolder, "publications", "images":
+		return isDir
+	case cncFile, "loss-report.dat", markerFile:
+		return !isDir
+	}
+	folder, name := filepath.Split(path)
+	return !isDir && (folder == "publications/" || folder == "images/") && filepath.Ext(name) == ".logbuffer"
 }
 
 // empty removes only what a driver makes. The marker goes last, so that a crash half way leaves the rest marked.

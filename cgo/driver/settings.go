@@ -26,6 +26,9 @@ const (
 	propRcvbuf           = "aeron.socket.so_rcvbuf"
 	propSndbuf           = "aeron.socket.so_sndbuf"
 	propWindow           = "aeron.rcv.initial.window.length"
+	propTimerInterval    = "aeron.timer.interval"
+	propClientLiveness   = "aeron.client.liveness.timeout"
+	propUnblockTimeout   = "aeron.publication.unblock.timeout"
 	propMessagesPerSend  = "aeron.network.publication.max.messages.per.send"
 	propSenderVector     = "aeron.sender.io.vector.capacity"
 )
@@ -64,6 +67,14 @@ func blank() *native { return &native{context: new(C.aeron_driver_context_t)} }
 func settings(n *native) []setting {
 	return slices.Concat(storageSettings(n.context), streamSettings(n.context), timeSettings(n.context),
 		networkSettings(n), resolverSettings(n), threadSettings(n))
+}
+
+func (n *native) apply(set *props.Set) {
+	for _, s := range settings(n) {
+		if set.Has(s.name) {
+			s.apply(set)
+		}
+	}
 }
 
 func storageSettings(c *C.aeron_driver_context_t) []setting {
@@ -114,13 +125,13 @@ func streamSettings(c *C.aeron_driver_context_t) []setting {
 func timeSettings(c *C.aeron_driver_context_t) []setting {
 	const us = time.Microsecond
 	return []setting{
-		duration("aeron.client.liveness.timeout", &c.client_liveness_timeout_ns, us),
+		duration(propClientLiveness, &c.client_liveness_timeout_ns, us),
 		duration("aeron.image.liveness.timeout", &c.image_liveness_timeout_ns, us),
 		duration("aeron.publication.linger.timeout", &c.publication_linger_timeout_ns, us),
-		duration("aeron.publication.unblock.timeout", &c.publication_unblock_timeout_ns, us),
+		duration(propUnblockTimeout, &c.publication_unblock_timeout_ns, us),
 		duration("aeron.publication.connection.timeout", &c.publication_connection_timeout_ns, us),
 		duration("aeron.rcv.status.message.timeout", &c.status_message_timeout_ns, us),
-		duration("aeron.timer.interval", &c.timer_interval_ns, us),
+		duration(propTimerInterval, &c.timer_interval_ns, us),
 		duration("aeron.counters.free.to.reuse.timeout", &c.counter_free_to_reuse_ns, 0),
 		duration("aeron.untethered.window.limit.timeout", &c.untethered_window_limit_timeout_ns, 0),
 		duration("aeron.untethered.linger.timeout", &c.untethered_linger_timeout_ns, 0),

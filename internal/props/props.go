@@ -6,6 +6,7 @@
 package props
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"os"
@@ -82,7 +83,8 @@ func readFile(path string, values map[string]string) error {
 		return fmt.Errorf("save it as UTF-8: %w", err)
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes(text)
+	// The parser ends a continued line at CRLF.
+	parsed, err := loader.LoadBytes(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
 	if err != nil {
 		return err
 	}

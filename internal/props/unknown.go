@@ -53,7 +53,9 @@ func nearest(given string, known []string) string {
 	given = Variable(given[:min(len(given), longest)])
 	best, least := "", math.MaxInt
 	for _, candidate := range known {
-		if distance := levenshtein.ComputeDistance(given, Variable(candidate)); distance < least {
+		// A missing or extra word counts for half, or short names would always win.
+		lengthGap := max(len(given)-len(candidate), len(candidate)-len(given))
+		if distance := 2*levenshtein.ComputeDistance(given, Variable(candidate)) - lengthGap; distance < least {
 			best, least = candidate, distance
 		}
 	}
