@@ -38,7 +38,7 @@ endif()
 
 foreach(file "${aeron_archive}" "${aeron_driver_archive}" "${aeron_headers}/aeronc.h" "${aeron_driver_headers}/aeronmd.h")
     if(NOT EXISTS "${file}")
-        message(FATAL_ERROR "Aeron's static libraries or headers are missing (${file}). ${mend}")
+        message(FATAL_ERROR "Aeron's static libraries or headers are missing (${file}, with AERON_HOME=${AERON_HOME}). ${mend}")
     endif()
 endforeach()
 
