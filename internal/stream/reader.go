@@ -40,16 +40,13 @@ type Reader struct {
 	stopped            bool
 }
 
-// NewReader reads image from its current position.
+// NewReader reads image from its current position. With a nil image, Resume must come before any other call.
 func NewReader(image Image, handler Handler) *Reader {
-	r := &Reader{
-		image:      image,
-		handler:    handler,
-		maxMessage: frame.MaxMessageLength(image.Info().TermLength),
-		position:   image.Position(),
-	}
-	r.boundary = r.position
+	r := &Reader{handler: handler}
 	r.consume = r.walk
+	if image != nil {
+		r.Resume(image)
+	}
 	return r
 }
 
@@ -121,4 +118,14 @@ func (r *Reader) deliver(message []byte, end int64) bool {
 	}
 	r.joining = false
 	return true
+}
+
+// Resume moves the reader to an image that carries on where the last one stopped, so that a message whose
+// fragments lie in both is still delivered whole.
+func (r *Reader) Resume(image Image) {
+	r.image, r.position = image, image.Position()
+	r.maxMessage = frame.MaxMessageLength(image.Info().TermLength)
+	if !r.joining {
+		r.boundary = r.position
+	}
 }

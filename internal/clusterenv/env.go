@@ -1,0 +1,84 @@
+// Package clusterenv holds what a member's consensus module and its service containers must agree on:
+// their streams, their counters, and how they read and write recordings.
+package clusterenv
+
+import (
+	"math"
+
+	"github.com/skein/skein/internal/archiveclient"
+	"github.com/skein/skein/internal/codec/clustermark"
+	"github.com/skein/skein/internal/host"
+	"github.com/skein/skein/internal/markfile"
+	"github.com/skein/skein/internal/props"
+)
+
+// None stands for an absent id or position.
+const None = -1
+
+// Env is the surroundings of a module or a container.
+type Env struct {
+	host.Env
+	Wiring
+	// Dir is the cluster directory.
+	Dir string
+	// AeronDir goes into mark files, where tools look for it.
+	AeronDir string
+	// Gauge is set when the module and its one service share a process and a client.
+	Gauge *Gauge
+}
+
+// Wiring names the streams inside a member.
+type Wiring struct {
+	ClusterID  int32
+	AppVersion int32
+
+	ControlChannel              string
+	ServiceStream, ModuleStream int32
+
+	ReplayChannel string
+	ReplayStream  int32
+
+	SnapshotChannel                             string
+	ServiceSnapshotStream, ModuleSnapshotStream int32
+
+	LogStream, IngressStream, ConsensusStream int32
+	// ArchiveStream carries requests to this member's archive and to its peers'.
+	ArchiveStream int32
+}
+
+// ReadWiring takes Java's defaults for whatever settings does not name.
+func ReadWiring(settings *props.Set) Wiring {
+	id := func(name string, fallback int64) int32 {
+		return int32(settings.Int(name, fallback, math.MinInt32, math.MaxInt32))
+	}
+	return Wiring{
+		ClusterID:             int32(settings.Int("aeron.cluster.id", 0, 0, 1<<20)),
+		ControlChannel:        settings.String("aeron.cluster.control.channel", "aeron:ipc?term-length=128k"),
+		ServiceStream:         id("aeron.cluster.service.stream.id", 104),
+		ModuleStream:          id("aeron.cluster.consensus.module.stream.id", 105),
+		ReplayChannel:         settings.String("aeron.cluster.replay.channel", "aeron:ipc"),
+		ReplayStream:          id("aeron.cluster.replay.stream.id", 103),
+		SnapshotChannel:       settings.String("aeron.cluster.snapshot.channel", "aeron:ipc?alias=snapshot"),
+		ServiceSnapshotStream: id("aeron.cluster.snapshot.stream.id", 106),
+		ModuleSnapshotStream:  id("aeron.cluster.snapshot.stream.id", 107),
+		LogStream:             id("aeron.cluster.log.stream.id", 100),
+		IngressStream:         id("aeron.cluster.ingress.stream.id", 101),
+		ConsensusStream:       id("aeron.cluster.consensus.stream.id", 108),
+		ArchiveStream:         id("aeron.archive.control.stream.id", archiveclient.DefaultRequestStreamID),
+	}
+}
+
+// OpenMark claims the cluster directory for the module, or for one service.
+func (e *Env) OpenMark(kind markfile.Kind, header clustermark.MarkFileHeader) (*markfile.File, error) {
+	header.ClusterID = e.ClusterID
+	header.ArchiveStreamID = e.ArchiveStream
+	header.ServiceStreamID = e.ServiceStream
+	header.ConsensusModuleStreamID = e.ModuleStream
+	header.AeronDirectory = []byte(e.AeronDir)
+	header.ControlChannel = []byte(e.ControlChannel)
+	place := markfile.Place{Kind: kind, ServiceID: max(header.ServiceID, 0), Dir: e.Dir}
+	return markfile.Open(e.Env, markfile.Config{Place: place, Header: header.Append(nil)})
+}
+
+// CompatibleVersions reports whether two semantic versions have the same major part.
+func CompatibleVersions(a, b int32) bool { return a>>16&0xff == b>>16&0xff }

@@ -1,0 +1,160 @@
+// Package routine lets a long procedure be written in order and still be polled. Each wait hands control
+// back to the poller, so a routine never blocks a thread, reads no clock and runs the same way every time.
+package routine
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/skein/skein/internal/stream"
+)
+
+// Forever is the time-out of a wait that something else bounds.
+const Forever time.Duration = 0
+
+var (
+	// ErrInterrupted ends every wait of a routine that has been stopped.
+	ErrInterrupted = errors.New("interrupted")
+	// ErrTimeout matches a wait that ran out of time.
+	ErrTimeout = errors.New("timed out")
+)
+
+// Routine is a coroutine. Poll, Interrupt and Stop belong to its owner, and the waits to its body.
+type Routine struct {
+	resume func() (struct{}, bool)
+	stop   func()
+	yield  func(struct{}) bool
+
+	now  time.Time
+	work int
+	// check is the current wait's condition. Poll runs it, which saves switching stacks while it is false.
+	check    func() (bool, error)
+	deadline time.Time
+	outcome  error
+	upset    error
+
+	done bool
+	err  error
+}
+
+// Start prepares body, which begins at the first Poll.
+func Start(body func(*Routine) error) *Routine {
+	r := &Routine{}
+	r.resume, r.stop = iter.Pull(func(yield func(struct{}) bool) {
+		r.yield = yield
+		r.err = body(r)
+		r.done = true
+	})
+	return r
+}
+
+// Poll runs the body up to its next wait. Once the body has returned, err is what it returned.
+func (r *Routine) Poll(now time.Time) (work int, done bool, err error) {
+	r.now, r.work = now, 0
+	if !r.done && r.waitIsOver() {
+		r.resume()
+	}
+	return r.work, r.done, r.err
+}
+
+func (r *Routine) waitIsOver() bool {
+	if r.check == nil {
+		return true
+	}
+	if r.upset != nil {
+		r.outcome, r.upset = r.upset, nil
+		return true
+	}
+	met, err := r.check()
+	if !met && err == nil {
+		if r.deadline.IsZero() || r.now.Before(r.deadline) {
+			return false
+		}
+		err = ErrTimeout
+	}
+	r.outcome = err
+	return true
+}
+
+// Interrupt makes the current wait end with err at the next Poll.
+func (r *Routine) Interrupt(err error) { r.upset = err }
+
+// Stop makes every wait fail with ErrInterrupted, and returns when the body has.
+func (r *Routine) Stop() {
+	r.stop()
+	r.done = true
+}
+
+// Now is the time of the current Poll.
+func (r *Routine) Now() time.Time { return r.now }
+
+// Worked adds to what the current Poll reports.
+func (r *Routine) Worked(n int) { r.work += n }
+
+// Yield waits for the next Poll.
+func (r *Routine) Yield() error {
+	if !r.yield(struct{}{}) {
+		return ErrInterrupted
+	}
+	return nil
+}
+
+// Await calls check now and at each Poll, until it reports true or an error. check must not wait.
+// A time-out is reported as "timed out waiting for" what.
+func (r *Routine) Await(what string, timeout time.Duration, check func() (bool, error)) error {
+	r.check, r.deadline = check, time.Time{}
+	if timeout != Forever {
+		r.deadline = r.now.Add(timeout)
+	}
+	if !r.waitIsOver() && !r.yield(struct{}{}) {
+		r.outcome = ErrInterrupted
+	}
+	r.check = nil
+	r.work++
+	if r.outcome == ErrTimeout { //nolint:errorlint // A wrapped one already names its own wait.
+		return fmt.Errorf("%w after %v waiting for %s", ErrTimeout, timeout, what)
+	}
+	return r.outcome
+}
+
+// Until is Await for a condition that cannot fail.
+func (r *Routine) Until(what string, timeout time.Duration, met func() bool) error {
+	return r.Await(what, timeout, func() (bool, error) { return met(), nil })
+}
+
+// Sleep waits for d to pass.
+func (r *Routine) Sleep(d time.Duration) error {
+	end := r.now.Add(d)
+	return r.Until("", Forever, func() bool { return !r.now.Before(end) })
+}
+
+// driverTimeout only backs up the client, which fails its own requests when the driver is dead.
+const driverTimeout = time.Minute
+
+// retryPause separates attempts at something that the driver cannot do yet.
+const retryPause = 10 * time.Millisecond
+
+// Add waits for the driver to make something, and asks again while the driver says that it cannot yet.
+func Add[T any](r *Routine, what string, add func() stream.Pending[T]) (T, error) {
+	giveUp := r.now.Add(driverTimeout)
+	for {
+		var value T
+		pending := add()
+		err := r.Await("the media driver", driverTimeout, func() (done bool, err error) {
+			value, done, err = pending.Poll()
+			return done, err
+		})
+		if err == nil {
+			return value, nil
+		}
+		pending.Cancel()
+		if errors.Is(err, stream.ErrTemporarilyUnavailable) && r.now.Before(giveUp) {
+			err = r.Sleep(retryPause)
+		}
+		if err != nil {
+			return value, fmt.Errorf("add %s: %w", what, err)
+		}
+	}
+}
