@@ -28,6 +28,9 @@ type Call struct {
 	// deadline is zero until a connected client has polled.
 	deadline time.Time
 
+	// undo, if set, is called with the value of a success that no one waits for any more.
+	undo func(value int64) *Call
+
 	done, cancelled bool
 	value           int64
 	err             error

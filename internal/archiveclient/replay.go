@@ -93,6 +93,17 @@ func (c *Client) StopReplay(replayID int64) *Call {
 	return c.submit("stop replay", id, &archivemsg.StopReplayRequest{CorrelationID: id, ReplaySessionID: replayID})
 }
 
+// StopReplayOf ends whatever a call of StartReplay has begun or is about to begin, so that a caller who gives
+// up need not wait for the replay id.
+func (c *Client) StopReplayOf(start *Call) {
+	start.Cancel()
+	if start.done && start.err == nil {
+		c.StopReplay(start.value)
+	} else {
+		start.undo = c.StopReplay
+	}
+}
+
 // StopAllReplays ends every replay of a recording, or of all recordings when given Null.
 func (c *Client) StopAllReplays(recordingID int64) *Call {
 	id := c.nextID()

@@ -66,6 +66,9 @@ func (c *Client) onResponse(m *archivemsg.ControlResponse) {
 		call.succeed(call.listed())
 	case call.kind != lookup && m.Code == archivemsg.ControlResponseCodeOK:
 		call.succeed(m.RelevantID)
+		if call.undo != nil {
+			call.undo(m.RelevantID)
+		}
 	default:
 		call.fail(errorOf(m))
 	}
