@@ -48,7 +48,7 @@ func (c *Call) Done() bool { return c.done || c.cancelled }
 func (c *Call) Result() (int64, error) {
 	switch {
 	case c.cancelled:
-		return Null, ErrCancelled
+		return Null, ErrCanceled
 	case !c.done:
 		return Null, ErrPending
 	}

@@ -13,8 +13,8 @@ var (
 	ErrNotConnected = errors.New("archive is not connected")
 	// ErrTimeout says that an answer did not come in time. The request may still take effect.
 	ErrTimeout = errors.New("archive did not answer in time")
-	// ErrCancelled is the result of a call that was cancelled.
-	ErrCancelled = errors.New("archive call was cancelled")
+	// ErrCanceled is the result of a call that was cancelled.
+	ErrCanceled = errors.New("archive call was cancelled")
 	// ErrPending is the result of a call that is not done.
 	ErrPending = errors.New("archive call is not done yet")
 )

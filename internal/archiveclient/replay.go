@@ -144,7 +144,7 @@ func (r *routedReplay) poll(c *Client) (finished bool) {
 		}
 		return finished
 	case r.call.cancelled:
-		r.abandon(ErrCancelled)
+		r.abandon(ErrCanceled)
 		return true
 	case !r.token.Done():
 		return false

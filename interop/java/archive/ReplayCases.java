@@ -24,6 +24,10 @@ final class ReplayCases {
         new Messages(100).readAll(s.replay(s.record(300), 100 * SPAN, 50 * SPAN), 150);
     }
 
+    public static void finishesTheFrameInWhichALengthEnds(Session s) {
+        new Messages(0).readAll(s.replay(s.record(10), 0, 3 * SPAN + 1), 4);
+    }
+
     public static void endsAtTheStopPosition(Session s) {
         new Messages(7).readAll(s.replay(s.record(10), 7 * SPAN, Long.MAX_VALUE), 10);
     }
