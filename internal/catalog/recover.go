@@ -53,6 +53,9 @@ const maxSkippedID = 1 << 62
 
 func (c *Catalog) stopAtEnd(segments segment.Dir, r *Recording, bases []int64, now time.Time) ([]string, error) {
 	end, err := segments.FindEnd(r.Layout, bases, r.Durable)
+	if err == nil {
+		err = segments.SyncBefore(r.Layout, end)
+	}
 	if err != nil {
 		return nil, err
 	}

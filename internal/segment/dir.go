@@ -149,11 +149,27 @@ func (d Dir) openErased(path string, offset int64, length int32) (disk.File, err
 }
 
 func (d Dir) erase(file disk.File, offset int64, length int32) error {
-	if err := file.Truncate(offset); err != nil {
+	size, err := file.Size()
+	// On ext4, cutting even an empty file to zero makes its close write back every page.
+	if err == nil && size > offset {
+		err = file.Truncate(offset)
+	}
+	if err != nil {
 		return err
 	}
 	if err := file.Truncate(int64(length)); err != nil {
 		return err
 	}
 	return d.SyncFile(file)
+}
+
+// SyncBefore makes the frame that ends at position last, which a killed writer may not have done.
+func (d Dir) SyncBefore(l Layout, position int64) error {
+	file, err := d.FS.OpenFile(d.File(l.RecordingID, l.Base(position-1)), os.O_RDWR)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(d.SyncFile(file), file.Close())
 }

@@ -57,6 +57,18 @@ func (d Dir) CheckBoundary(l Layout, position int64) error {
 	return errors.Join(err, r.Close())
 }
 
+// CheckEnd returns an error unless a recording that stops at stop could stop at position instead.
+// The frame there may be damaged, since cutting it off is how such a recording is mended.
+func (d Dir) CheckEnd(l Layout, position, stop int64) error {
+	from := max(l.StartPosition, l.termStart(position))
+	if position == from || position == stop || d.CheckBoundary(l, position) == nil {
+		return nil
+	}
+	l.Checksummed = nil
+	_, err := d.Walk(l, from, position, func(int64, frame.Frame) bool { return true })
+	return err
+}
+
 // FindEnd finds where a recording that was never stopped ends, given the bases of its segments.
 // It changes nothing. Frames below durable are known to have been synced, so a fault among them is damage
 // for a replay to report, and not the end.

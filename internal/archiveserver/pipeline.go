@@ -1,0 +1,190 @@
+package archiveserver
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/skein/skein/internal/host"
+	"github.com/skein/skein/internal/segment"
+	"github.com/skein/skein/internal/stream"
+)
+
+// pipeline moves frames from an image to a recording's segments, and allocates nothing while it does.
+//
+// Unsynced, each step writes what it has gathered. Synced, a worker writes and syncs one batch while the
+// loop gathers the next, so the slower the disk, the more each sync covers.
+type pipeline struct {
+	jobs    *jobs
+	stats   *stats
+	dir     segment.Dir
+	layout  segment.Layout
+	image   stream.Image
+	counter stream.Counter
+	consume func(block []byte) int
+	// newBatch is called off the loop, as a batch is large.
+	newBatch func() *segment.Batch
+
+	// recorded is what the counter shows. It never passes what is safe at the configured level.
+	recorded  int64
+	gathering *segment.Batch
+	failure   error
+	// broken says that a write has failed, so that no later one may follow.
+	broken bool
+
+	// worker is nil when unsynced. The fields below it belong to commit while inFlight is set.
+	worker   host.Worker
+	commit   host.Task
+	inFlight bool
+	writer   *segment.Writer
+	writing  *segment.Batch
+	rollTo   *spare
+	took     time.Duration
+
+	// next is being prepared, or waits, as the segment at nextBase.
+	next     *spare
+	nextBase int64
+}
+
+// spare is a segment that the clerk makes ahead of time.
+type spare struct {
+	task    *host.Task
+	segment *segment.Spare
+}
+
+func (p *pipeline) init(s *Server, image stream.Image, layout segment.Layout, position int64) {
+	*p = pipeline{
+		jobs: &s.jobs, stats: &s.stats, dir: s.dir, layout: layout, image: image, recorded: position,
+		nextBase: layout.Base(position) + int64(layout.SegmentLength),
+		newBatch: func() *segment.Batch { return segment.NewBatch(layout, s.cfg.Checksum, int(s.cfg.MaxIOLength)) },
+	}
+	p.consume, p.commit.Run = p.gather, p.write
+	if !s.cfg.Unsynced {
+		p.worker = s.jobs.borrow()
+	}
+}
+
+// open runs on the clerk.
+func (p *pipeline) open(writer *segment.Writer) {
+	p.writer, p.gathering = writer, p.newBatch()
+	p.gathering.Reset(writer.Position())
+	if p.writing = p.gathering; !p.dir.Unsynced {
+		p.writing = p.newBatch()
+	}
+}
+
+func (p *pipeline) step(read bool) (work int) {
+	if p.inFlight && !p.commit.Busy() {
+		p.onWritten(p.commit.Err())
+		work++
+	}
+	if room := p.gathering.Room(); read && room > 0 && p.failure == nil && p.image.Read(stream.NoLimit, room, p.consume) > 0 {
+		work++
+	}
+	if p.gathering.Len() == 0 || p.broken {
+		return work
+	}
+	if p.next == nil && p.gathering.End() >= p.nextBase-int64(p.layout.SegmentLength/2) {
+		p.prepareNext()
+	}
+	if p.inFlight || p.gathering.FillsSegment() && p.next.task.Busy() {
+		return work
+	}
+	if p.handOver(); p.worker == nil {
+		p.onWritten(p.write())
+	} else {
+		p.inFlight = true
+		p.worker.Start(&p.commit)
+	}
+	return work + 1
+}
+
+func (p *pipeline) gather(block []byte) int {
+	taken, err := p.gathering.Add(block)
+	if err != nil {
+		p.failure = err
+	}
+	return taken
+}
+
+func (p *pipeline) prepareNext() {
+	next, base := &spare{}, p.nextBase
+	next.task = host.Go(p.jobs.clerk, func() (err error) {
+		next.segment, err = p.dir.NewSpare(p.layout, base)
+		return err
+	})
+	p.next = next
+}
+
+// handOver makes the gathered batch the one to write. Unsynced, the two are the same.
+func (p *pipeline) handOver() {
+	if p.gathering.FillsSegment() {
+		p.rollTo, p.next = p.next, nil
+		p.nextBase += int64(p.layout.SegmentLength)
+	}
+	if p.gathering != p.writing {
+		p.gathering, p.writing = p.writing, p.gathering
+		p.gathering.Reset(p.writing.End())
+	}
+}
+
+func (p *pipeline) write() error {
+	start := p.stats.start()
+	err := p.writer.Write(p.writing)
+	p.took = p.stats.since(start)
+	if err != nil || p.rollTo == nil {
+		return err
+	}
+	next := p.rollTo
+	p.rollTo = nil
+	if err := next.task.Err(); err != nil {
+		return err
+	}
+	return p.writer.Roll(next.segment)
+}
+
+func (p *pipeline) onWritten(err error) {
+	p.inFlight, p.recorded = false, p.writer.Position()
+	p.counter.Set(p.recorded)
+	p.stats.writes.add(p.writing.Len(), p.took)
+	p.writing.Reset(p.recorded)
+	if err != nil {
+		p.broken, p.failure = true, cmp.Or(p.failure, err)
+	}
+}
+
+// drained reports that nothing more will be written unless more is read.
+func (p *pipeline) drained() bool { return !p.inFlight && (p.broken || p.gathering.Len() == 0) }
+
+// drainNow writes what is left on the calling goroutine. The workers have been closed.
+func (p *pipeline) drainNow() {
+	if p.inFlight {
+		p.onWritten(p.commit.Err())
+	}
+	if !p.drained() {
+		p.handOver()
+		p.onWritten(p.write())
+	}
+}
+
+// close runs on the clerk, and so after the preparing of any spare.
+func (p *pipeline) close() error {
+	err := p.writer.Close()
+	for _, unused := range []*spare{p.next, p.rollTo} {
+		if unused != nil && unused.segment != nil {
+			err = errors.Join(err, p.dir.DropSpare(unused.segment))
+		}
+	}
+	return err
+}
+
+// release gives up the counter, the worker and the buffers. Replays may keep the pipeline for its position.
+func (p *pipeline) release() {
+	if p.counter != nil {
+		p.counter.Close()
+	}
+	if p.worker != nil {
+		p.jobs.idle = append(p.jobs.idle, p.worker)
+	}
+	p.gathering, p.writing = nil, nil
+}

@@ -1,0 +1,60 @@
+package hostset
+
+import (
+	"time"
+
+	"github.com/skein/skein/internal/host"
+)
+
+// maxAnswers bounds the memory that strangers can take.
+const maxAnswers = 1024
+
+// Guard asks a Set on behalf of a loop that must not wait. It belongs to one goroutine.
+type Guard struct {
+	set     *Set
+	worker  host.Worker
+	answers map[string]*answer
+}
+
+type answer struct {
+	asking         *host.Task
+	found          bool
+	allowed, known bool
+	expiry         time.Time
+}
+
+// NewGuard does not take ownership of worker.
+func NewGuard(set *Set, worker host.Worker) *Guard {
+	return &Guard{set: set, worker: worker, answers: map[string]*answer{}}
+}
+
+// Check says whether an image's source identity is in the set. Until known is true, ask again on a later
+// poll. An answer stands while it is being renewed: a refusal after a second, since a host may have moved.
+// A repeated question allocates nothing.
+func (g *Guard) Check(source string, now time.Time) (allowed, known bool) {
+	a := g.answers[source]
+	if a == nil {
+		if len(g.answers) >= maxAnswers {
+			clear(g.answers)
+		}
+		a = &answer{}
+		g.answers[source] = a
+	}
+	switch {
+	case a.asking != nil && !a.asking.Busy():
+		a.asking, a.allowed, a.known, a.expiry = nil, a.found, true, now.Add(lookupPause)
+		if a.allowed {
+			a.expiry = now.Add(addressLife)
+		}
+	case a.asking == nil && !now.Before(a.expiry):
+		g.ask(a, source, now)
+	}
+	return a.allowed, a.known
+}
+
+func (g *Guard) ask(a *answer, source string, now time.Time) {
+	a.asking = host.Go(g.worker, func() error {
+		a.found = g.set.Contains(Host(source), now)
+		return nil
+	})
+}
