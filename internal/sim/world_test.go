@@ -36,7 +36,7 @@ func (a *talker) Poll(time.Time) (work int, err error) {
 		} else if done {
 			work = a.inbox.Poll(4096)
 		}
-	} else if a.pub, _, err = a.adding.Poll(); a.pub != nil && a.next < a.to {
+	} else if a.pub, _, _ = a.adding.Poll(); a.pub != nil && a.next < a.to {
 		if _, err := a.pub.Offer(binary.LittleEndian.AppendUint64(nil, a.next), make([]byte, a.next*37%5000)); err == nil {
 			a.next, work = a.next+1, 1
 		}
