@@ -24,11 +24,41 @@ func lockDirs(fsys disk.FS, cfg Config) (io.Closer, error) {
 	if err := errors.Join(disk.MakeDir(fsys, cfg.Dir), disk.MakeDir(fsys, cfg.MarkDir)); err != nil {
 		return nil, err
 	}
-	lock, err := fsys.Lock(cfg.path(cfg.Dir, ".lock"))
+	return cfg.lock(fsys)
+}
+
+func (p Place) lock(fsys disk.FS) (io.Closer, error) {
+	lock, err := fsys.Lock(p.path(p.Dir, ".lock"))
 	if errors.Is(err, disk.ErrLocked) {
-		return nil, fmt.Errorf("%w: stop the process that uses %s, or choose another directory: %w", ErrActive, cfg.Dir, err)
+		return nil, fmt.Errorf("%w: stop the process that uses %s, or choose another directory: %w", ErrActive, p.Dir, err)
 	}
 	return lock, err
+}
+
+// Hold claims a directory by the rules of Open but leaves its mark alone, for tools that change a stopped
+// component's files. It keeps Skein from starting there meanwhile, but cannot keep Java out.
+func Hold(fsys disk.FS, place Place, now time.Time) (io.Closer, error) {
+	lock, err := place.lock(fsys)
+	if err != nil {
+		return nil, err
+	}
+	mark, err := Read(fsys, place)
+	if err == nil {
+		err = mark.checkAbandoned(now)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+// checkAbandoned is for the holder of the lock, which has ruled out a Skein owner.
+func (m *Mark) checkAbandoned(now time.Time) error {
+	if m.Foreign && m.Fresh(now) && !isGone(m) {
+		return fmt.Errorf("%w: process %d stamped %s at %s; stop it, or wait %v if it was killed",
+			ErrActive, m.PID, m.Path, m.Activity.Format(time.RFC3339), LivenessTimeout)
+	}
+	return nil
 }
 
 // takeOver checks the last run's mark and saves its errors. The caller holds the lock.
@@ -43,9 +73,8 @@ func takeOver(env host.Env, cfg Config) (*Mark, error) {
 		return nil, err
 	}
 	now := env.Now()
-	if mark.Foreign && mark.Fresh(now) && !isGone(mark) {
-		return nil, fmt.Errorf("%w: process %d stamped %s at %s; stop it, or wait %v if it was killed",
-			ErrActive, mark.PID, mark.Path, mark.Activity.Format(time.RFC3339), LivenessTimeout)
+	if err := mark.checkAbandoned(now); err != nil {
+		return nil, err
 	}
 	if mark.Kind != cfg.Kind && mark.Kind != unknown && (mark.Kind != Backup || cfg.Kind != ConsensusModule) {
 		return nil, fmt.Errorf("%s belongs to a %v, and cannot be taken over by a %v", mark.Path, mark.Kind, cfg.Kind)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -53,6 +54,25 @@ func (c *change) write(file disk.File) error {
 	}
 	_, err := file.WriteAt(record[:4], at)
 	return err
+}
+
+// DriverErrors reads a media driver's errors, which it keeps in the same format in its cnc.dat.
+func DriverErrors(fsys disk.FS, aeronDir string) ([]Observation, error) {
+	// The header holds a version and the lengths of five buffers, of which the error log is the last.
+	const cncHeaderLength = 128
+	path := filepath.Join(aeronDir, "cnc.dat")
+	header, err := disk.ReadPrefix(fsys, path, cncHeaderLength)
+	if err != nil {
+		return nil, err
+	}
+	if len(header) < cncHeaderLength || le.Uint32(header)>>16 != 0 {
+		return nil, fmt.Errorf("%s is too short or of an unknown version", path)
+	}
+	start := int64(cncHeaderLength)
+	for buffer := 1; buffer <= 4; buffer++ {
+		start += int64(le.Uint32(header[4*buffer:]))
+	}
+	return readErrors(fsys, path, start, int64(le.Uint32(header[20:])))
 }
 
 // readErrors stops at the first record that is absent or torn.

@@ -53,9 +53,10 @@ type Place struct {
 
 func (p Place) path(dir, extension string) string {
 	name := "cluster-mark"
-	if p.Kind == Archive {
+	switch p.Kind {
+	case Archive:
 		name = "archive-mark"
-	} else if p.Kind == Container {
+	case Container:
 		name = fmt.Sprintf("cluster-mark-service-%d", p.ServiceID)
 	}
 	return filepath.Join(dir, name+extension)

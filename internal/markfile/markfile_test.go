@@ -93,6 +93,9 @@ func TestJavaAndSkeinKeepEachOtherOut(t *testing.T) {
 	_, err := markfile.Open(env, module(dir))
 	require.ErrorIs(t, err, markfile.ErrActive)
 
+	_, err = markfile.Hold(env.Disk, module(dir).Place, mark.Activity)
+	require.ErrorIs(t, err, markfile.ErrActive)
+
 	// Seen from another container, the owner's process id means nothing.
 	raw, err := os.OpenFile(mark.Path, os.O_RDWR, 0)
 	require.NoError(t, err)
@@ -126,6 +129,11 @@ func TestAKilledOwnerIsReplacedAtOnceButALiveOneNever(t *testing.T) {
 	require.ErrorIs(t, err, markfile.ErrActive, "the owner has stalled, but is alive")
 	run(w, f, time.Second)
 	owner.Kill()
+	hold, err := markfile.Hold(env.Disk, module("/a/b").Place, w.Now())
+	require.NoError(t, err)
+	_, err = markfile.Open(env, module("/a/b"))
+	require.ErrorIs(t, err, markfile.ErrActive)
+	require.NoError(t, hold.Close())
 	f = open(t, env, module("/a/b"))
 	require.True(t, f.Previous().Fresh(w.Now()))
 	require.False(t, f.Previous().Foreign)
