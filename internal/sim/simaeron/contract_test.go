@@ -203,6 +203,13 @@ func lateReceiver(r *rig) {
 	image := r.image(r.subscribe(early), pub)
 	position := r.offer(pub, 100)
 	r.readTo(image, position)
+	r.await("the sender's counter", func() bool {
+		const senderPositionType = 2
+		return slices.ContainsFunc(slices.Collect(r.Counters().OfType(senderPositionType)), func(c stream.CounterInfo) bool {
+			sent, _ := r.Counters().Value(c.ID, pub.Info().RegistrationID)
+			return sent == position
+		})
+	})
 	require.Equal(r, position, r.image(r.subscribe(late), pub).Info().JoinPosition)
 }
 

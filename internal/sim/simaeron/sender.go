@@ -71,6 +71,9 @@ func (e *sendEndpoint) receive(p *Packet) {
 	}
 }
 
+// senderPositionType marks the counter of how far a publication has been sent.
+const senderPositionType = 2
+
 // never is a time so long ago that every timer has run out.
 const never = -time.Hour
 
@@ -81,6 +84,7 @@ type sender struct {
 	lane     *simtime.Lane
 	soon     *simtime.Alarm
 	timer    *simtime.Alarm
+	counter  *counter
 
 	position, windowEnd int64
 	// heard holds the time of each live receiver's last status message.
@@ -97,6 +101,7 @@ func newSender(src *source, endpoint *sendEndpoint) *sender {
 		heard: map[int64]time.Duration{}, lastSetup: never, lastSend: never,
 	}
 	s.soon, s.timer = s.lane.NewAlarm(s.work), s.lane.NewAlarm(s.work)
+	s.counter = src.driver.counters.add(senderPositionType, src.id, 0, nil, "snd-pos")
 	endpoint.senders = append(endpoint.senders, s)
 	s.kick()
 	return s
@@ -105,6 +110,7 @@ func newSender(src *source, endpoint *sendEndpoint) *sender {
 func (s *sender) close() {
 	s.lane.Stop()
 	e, d := s.endpoint, s.driver
+	d.counters.free(s.counter)
 	if e.senders = remove(e.senders, s); len(e.senders) == 0 {
 		delete(d.sockets, e.socket.addr.Port())
 		d.senders = remove(d.senders, e)
@@ -117,7 +123,7 @@ func (s *sender) hasReceivers() bool { return len(s.heard) > 0 }
 // skipTo lets spies stand in for receivers.
 func (s *sender) skipTo(position int64) {
 	s.position = max(s.position, position)
-	s.windowEnd = s.position
+	s.windowEnd, s.counter.value = s.position, s.position
 }
 
 func (s *sender) work() {
@@ -135,6 +141,7 @@ func (s *sender) work() {
 		s.send(Packet{Kind: Heartbeat, Position: s.position, eos: revoked || (s.ended && s.params.eos), revoked: revoked})
 		s.lastSend = now
 	}
+	s.counter.value = s.position
 	s.forget(s.slowest(s.position - s.resendWindow()))
 
 	next := s.lastSend
