@@ -1,0 +1,76 @@
+// Package archiverun runs an archive by itself, on a loop of its own.
+package archiverun
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/skein/skein/internal/archiveserver"
+	"github.com/skein/skein/internal/loop"
+)
+
+// Archive is a running archive. It is safe for concurrent use.
+type Archive struct {
+	id       int64
+	aeronDir string
+	stop     context.CancelFunc
+	done     chan struct{}
+	err      error
+}
+
+// Start returns once the archive takes requests. The context bounds only that.
+func Start(ctx context.Context, cfg archiveserver.Config, loopCfg loop.Config) (*Archive, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	l, err := loop.Open(ctx, loopCfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg.AeronDir, cfg.Stopwatch = l.Client().Dir(), time.Now
+	server, err := archiveserver.New(cfg, l.Env())
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	a := &Archive{id: server.ArchiveID(), aeronDir: cfg.AeronDir, stop: stop, done: make(chan struct{})}
+	ready := make(chan struct{})
+	announce := sync.OnceFunc(func() { close(ready) })
+	go func() {
+		defer close(a.done)
+		err := l.Run(running, loop.Plan{Core: []loop.Step{func(now time.Time) (int, error) {
+			work, err := server.Poll(now)
+			if work > 0 && server.Ready() {
+				announce()
+			}
+			return work, err
+		}}})
+		a.err = errors.Join(err, server.Close(), l.Close())
+	}()
+	select {
+	case <-ready:
+		return a, nil
+	case <-a.done:
+		return nil, a.Close()
+	case <-ctx.Done():
+		return nil, errors.Join(context.Cause(ctx), a.Close())
+	}
+}
+
+// ArchiveID is the id in the keys of the archive's counters.
+func (a *Archive) ArchiveID() int64 { return a.id }
+
+// AeronDir is the directory of the archive's driver.
+func (a *Archive) AeronDir() string { return a.aeronDir }
+
+// Done is closed once the archive has stopped, whether by Close or by a failure.
+func (a *Archive) Done() <-chan struct{} { return a.done }
+
+// Close stops the archive and waits for that. It returns the failure, if any, and may be called again.
+func (a *Archive) Close() error {
+	a.stop()
+	<-a.done
+	return a.err
+}
