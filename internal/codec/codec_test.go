@@ -3,6 +3,7 @@ package codec_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -40,8 +41,8 @@ func (k kind) random(seed uint64) message {
 func fill(v reflect.Value, r *rand.Rand) {
 	switch v.Kind() {
 	case reflect.Struct:
-		for i := range v.NumField() {
-			fill(v.Field(i), r)
+		for _, field := range v.Fields() {
+			fill(field, r)
 		}
 	case reflect.Slice:
 		for range 1 + r.IntN(5) {
@@ -53,7 +54,7 @@ func fill(v reflect.Value, r *rand.Rand) {
 	case reflect.Uint8:
 		v.SetUint(uint64('a' + r.IntN(26)))
 	default:
-		if _, isEnum := v.Interface().(interface{ String() string }); isEnum {
+		if _, isEnum := reflect.TypeAssert[fmt.Stringer](v); isEnum {
 			v.SetInt(0)
 		} else {
 			v.SetInt(int64(r.Uint64()))

@@ -6,13 +6,14 @@ import (
 	"archive/zip"
 	"bytes"
 	_ "embed"
-	"flag"
 	"fmt"
 	"go/format"
 	"log"
 	"os"
 	"path/filepath"
 	"text/template"
+
+	"github.com/skein/skein/internal/rig"
 )
 
 // source says where a package's schema is and what it describes.
@@ -35,9 +36,11 @@ var templateText string
 var templates = template.Must(template.New("").Parse(templateText))
 
 func main() {
-	jar := flag.String("jar", defaultJar(), "path of aeron-all-1.49.3.jar")
-	flag.Parse()
-	files, err := generate(*jar)
+	jar, err := rig.Jar()
+	if err != nil {
+		log.Fatal(err)
+	}
+	files, err := generate(jar)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -49,10 +52,6 @@ func main() {
 			log.Fatal(err)
 		}
 	}
-}
-
-func defaultJar() string {
-	return os.ExpandEnv("$HOME/.m2/repository/io/aeron/aeron-all/1.49.3/aeron-all-1.49.3.jar")
 }
 
 // generate returns the text of each generated file by its path under internal/codec.

@@ -6,10 +6,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/skein/skein/internal/testenv"
 )
 
 func TestCommittedOutputIsUpToDate(t *testing.T) {
-	files, err := generate(defaultJar())
+	files, err := generate(testenv.Jar(t))
 	require.NoError(t, err)
 	require.Len(t, files, len(sources)+1)
 	for path, want := range files {

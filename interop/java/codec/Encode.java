@@ -2,7 +2,6 @@ package codec;
 
 import org.agrona.MutableDirectBuffer;
 import org.agrona.concurrent.UnsafeBuffer;
-import org.agrona.sbe.MessageEncoderFlyweight;
 
 import java.lang.reflect.Method;
 import java.nio.file.Files;
@@ -27,11 +26,11 @@ public final class Encode
             Deque<String> words = new ArrayDeque<>(List.of(line.split(" ")));
             String name = words.pop();
             MutableDirectBuffer buffer = new UnsafeBuffer(new byte[4096]);
-            var encoder = (MessageEncoderFlyweight)Class.forName(name + "Encoder").getConstructor().newInstance();
-            encoder.wrap(buffer, 0);
+            Object encoder = Class.forName(name + "Encoder").getConstructor().newInstance();
+            find(encoder, "wrap", 2).invoke(encoder, buffer, 0);
             setFields(encoder, words);
-            System.out.printf("%s %d %d %d %s.%n", name, encoder.sbeTemplateId(), encoder.sbeSchemaId(), encoder.sbeBlockLength(),
-                HexFormat.of().formatHex(buffer.byteArray(), 0, encoder.encodedLength()));
+            System.out.printf("%s %d %d %d %s.%n", name, get(encoder, "sbeTemplateId"), get(encoder, "sbeSchemaId"), get(encoder, "sbeBlockLength"),
+                HexFormat.of().formatHex(buffer.byteArray(), 0, get(encoder, "encodedLength")));
         }
     }
 
@@ -73,6 +72,11 @@ public final class Encode
             case "byte" -> (Object)(byte)value;
             default -> type.getMethod("get", int.class).invoke(null, (int)value);
         };
+    }
+
+    private static int get(Object encoder, String name) throws Exception
+    {
+        return (int)find(encoder, name, 0).invoke(encoder);
     }
 
     private static Method find(Object encoder, String name, int parameters)
