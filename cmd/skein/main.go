@@ -32,7 +32,9 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(
+		archiveCommand(),
 		driverCommand(),
+		loadCommand(),
 	)
 	return root
 }

@@ -126,7 +126,7 @@ func (s *settings) settleIngress() (err error) {
 	}
 	switch uri := s.ingressURI; {
 	case s.Endpoints != "" && uri.IsIPC():
-		return fmt.Errorf("Endpoints is %q: it must be empty when IngressChannel is IPC", s.Endpoints)
+		return fmt.Errorf("setting Endpoints is %q: it must be empty when IngressChannel is IPC", s.Endpoints)
 	case s.Endpoints != "":
 		s.members, err = ParseEndpoints(s.Endpoints)
 	case !uri.IsIPC() && !uri.Has(channel.Endpoint) && !uri.Has(channel.Control):
@@ -140,7 +140,7 @@ func (s *settings) settleEgress() (err error) {
 		return err
 	}
 	if s.egressURI.Get(channel.Reliable) == "false" {
-		return fmt.Errorf("EgressChannel is %q: it must be reliable, or replies could be skipped", s.EgressChannel)
+		return fmt.Errorf("setting EgressChannel is %q: it must be reliable, or replies could be skipped", s.EgressChannel)
 	}
 	// An image that came back after timing out would resume beyond what was lost.
 	s.egressURI = s.egressURI.With(channel.Rejoin, "false")
@@ -153,21 +153,21 @@ func parseChannel(name, text string) (channel.URI, error) {
 		return uri, fmt.Errorf("%s: %w", name, err)
 	}
 	if uri.Get(channel.ControlMode) == channel.ControlModeResponse {
-		return uri, fmt.Errorf("%s is %q: the cluster protocol has no response channels", name, text)
+		return uri, fmt.Errorf("setting %s is %q: the cluster protocol has no response channels", name, text)
 	}
 	return uri, nil
 }
 
 func checkName(name string) error {
 	if len(name) > maxNameLength {
-		return fmt.Errorf("Name is %d bytes long: at most %d are allowed", len(name), maxNameLength)
+		return fmt.Errorf("setting Name is %d bytes long: at most %d are allowed", len(name), maxNameLength)
 	}
 	return nil
 }
 
 func checkDuration(name string, d time.Duration) error {
 	if d < 0 {
-		return fmt.Errorf("%s is %v: it must be positive, or zero for the default", name, d)
+		return fmt.Errorf("setting %s is %v: it must be positive, or zero for the default", name, d)
 	}
 	return nil
 }

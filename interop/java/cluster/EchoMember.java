@@ -37,6 +37,8 @@ public final class EchoMember
         id = Integer.parseInt(args[0]);
         members = args[1];
         dir = new File(args[2]);
+        // The service and the module would race to make it.
+        new File(dir, "cluster").mkdirs();
     }
 
     public static void main(String[] args)

@@ -1,0 +1,30 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/skein/skein/cluster/client"
+)
+
+func ExampleConnect() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	c, err := client.Connect(ctx, client.Config{Endpoints: "0=localhost:20000,1=localhost:20100,2=localhost:20200"})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer c.Close()
+
+	// An echo is safe to repeat, so a leader change only means asking again.
+	var reply client.Message
+	for again := true; again; again = errors.Is(err, client.ErrLeaderChanged) {
+		if err = c.Send(ctx, []byte("hello")); err == nil {
+			reply, err = c.Receive(ctx, nil)
+		}
+	}
+	fmt.Println(string(reply.Data), err)
+}

@@ -1,0 +1,81 @@
+// Package harnesstest ties a harness cluster to a test.
+package harnesstest
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/skein/skein/internal/rig"
+	"github.com/skein/skein/internal/testenv"
+	"github.com/skein/skein/interop/harness"
+)
+
+// frugal spares the memory and the cores that other tests need.
+var frugal = harness.Properties{
+	"aeron.term.buffer.length":          "1m",
+	"aeron.ipc.term.buffer.length":      "1m",
+	"aeron.archive.segment.file.length": "4m",
+	"aeron.cluster.log.channel":         "aeron:udp?term-length=1m",
+}
+
+// Java is a Java member or load with short time-outs, and any further properties.
+func Java(properties ...harness.Properties) harness.Kind {
+	quick := harness.Properties{
+		"peer.threads":                            "SHARED",
+		"peer.ingress":                            "aeron:udp?term-length=1m",
+		"aeron.cluster.leader.heartbeat.timeout":  "3s",
+		"aeron.cluster.leader.heartbeat.interval": "100ms",
+		"aeron.cluster.election.status.interval":  "20ms",
+	}
+	return harness.Kind{Java: true, Properties: harness.Merge(frugal, quick, harness.Merge(properties...))}
+}
+
+// Skein is a Skein member or load with the default settings.
+func Skein() harness.Kind { return harness.Kind{} }
+
+// OnStockDriver moves a member to a separate stock driver.
+func OnStockDriver(kind harness.Kind) harness.Kind {
+	kind.Driver = harness.Merge(frugal, harness.Properties{"aeron.threading.mode": "SHARED"})
+	return kind
+}
+
+// Context ends with the test, or when patience does.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Programs builds everything that a cluster may run.
+func Programs(t testing.TB) harness.Programs {
+	t.Helper()
+	programs := JavaPrograms(t)
+	programs.Echo, programs.Skein = testenv.Binary(t, "./examples/echo"), testenv.Binary(t, "./cmd/skein")
+	return programs
+}
+
+// JavaPrograms is enough for Java members and loads on their own drivers.
+func JavaPrograms(t testing.TB) harness.Programs {
+	t.Helper()
+	testenv.Jar(t)
+	java, err := rig.Tree(testenv.Root()).JavaCommand("java", rig.QuickStart...)
+	require.NoError(t, err)
+	return harness.Programs{Java: java}
+}
+
+// Start starts a cluster that ends with the test, and shows its output if the test fails.
+func Start(t testing.TB, programs harness.Programs, kinds ...harness.Kind) *harness.Cluster {
+	t.Helper()
+	cluster, err := harness.Start(Context(t), programs, kinds...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(cluster.Output())
+		}
+		assert.NoError(t, cluster.Close())
+	})
+	return cluster
+}
