@@ -2,6 +2,7 @@ package archiveserver_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -27,16 +28,9 @@ func (n *node) copyFrom(src *node, recordingID int64, p archiveclient.Replicatio
 func (n *node) outcome() (kinds string) {
 	n.t.Helper()
 	n.until("the end of the replication", func() bool {
-		kinds = ""
-		ended := false
-		for _, s := range n.signals {
-			kinds += " " + s.Kind.String()
-			ended = ended || s.Kind == archiveclient.SignalReplicateEnd
-		}
-		return ended
+		return slices.ContainsFunc(n.signals, func(s archiveclient.Signal) bool { return s.Kind == archiveclient.SignalReplicateEnd })
 	})
 	n.Run(100 * time.Millisecond)
-	kinds = ""
 	for _, s := range n.signals {
 		kinds += " " + s.Kind.String()
 	}
@@ -116,6 +110,8 @@ func TestReplicationMergesWithTheLiveStream(t *testing.T) {
 
 	dst.copyFrom(src, s.id, archiveclient.ReplicationParams{LiveDestination: live})
 	require.Equal(t, "REPLICATE EXTEND MERGE REPLICATE_END", dst.outcome())
+	// Until the publisher hears from the new receiver, its spy lets it run ahead without sending.
+	src.Run(time.Second)
 	s.send(100).pub.Close()
 	require.Equal(t, s.ends[299], dst.signal(archiveclient.SignalStop).Position)
 	dst.holds(0, span(0, 300))

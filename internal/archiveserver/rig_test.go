@@ -202,12 +202,16 @@ func (u *user) failure() *archiveclient.Error {
 	return first
 }
 
-func added[T any](u *user, pending stream.Pending[T]) T {
-	u.t.Helper()
-	u.until("the driver", func() bool {
+func isDone[T any](pending stream.Pending[T]) func() bool {
+	return func() bool {
 		_, done, _ := pending.Poll()
 		return done
-	})
+	}
+}
+
+func added[T any](u *user, pending stream.Pending[T]) T {
+	u.t.Helper()
+	u.until("the driver", isDone(pending))
 	value, _, err := pending.Poll()
 	require.NoError(u.t, err)
 	return value
@@ -235,7 +239,12 @@ type source struct {
 
 func (u *user) publish(uri string, first int) *source {
 	u.t.Helper()
-	s := &source{user: u, pub: added(u, u.streams.AddExclusivePublication(uri, dataStream)), first: first, next: first, to: first}
+	return u.publishWith(u.streams.AddExclusivePublication(uri, dataStream), first)
+}
+
+func (u *user) publishWith(pending stream.Pending[stream.Publication], first int) *source {
+	u.t.Helper()
+	s := &source{user: u, pub: added(u, pending), first: first, next: first, to: first}
 	u.steps = append(u.steps, func() (work int) {
 		for ; s.next < s.to && work < 4; s.next++ {
 			position, err := s.pub.Offer(message(s.next), nil)

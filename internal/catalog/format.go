@@ -22,6 +22,8 @@ const (
 	// ownMark fills a stored descriptor's control session id, which no reader uses and which Java
 	// overwrites when it extends the recording. While it stands, the correlation id holds Durable.
 	ownMark = 0x316e69656b53 // "Skein1"
+	// wholeFlag beside the mark says that all of the recording has checksums, whatever the ranges file has lost.
+	wholeFlag = 1 << 56
 )
 
 // entry is a recording and the place of its record.
@@ -30,6 +32,8 @@ type entry struct {
 	offset, length int64
 	// foreign says that another program has changed the record since this package wrote it.
 	foreign bool
+	// whole is the record's wholeFlag, as found on opening.
+	whole bool
 }
 
 func (c *Catalog) fileHeader(nextID int64) []byte {
@@ -45,6 +49,9 @@ func (c *Catalog) align(length int64) int64 { return (length + c.alignment - 1) 
 func (c *Catalog) encode(r *Recording, minLength int64) []byte {
 	descriptor := r.Descriptor()
 	descriptor.ControlSessionID, descriptor.CorrelationID = ownMark, r.Durable
+	if r.whollyChecksummed() {
+		descriptor.ControlSessionID |= wholeFlag
+	}
 	record := descriptor.AppendBody(make([]byte, headerLength))
 	record = append(record, make([]byte, max(c.align(int64(len(record))), minLength)-int64(len(record)))...)
 	body := record[headerLength:]
@@ -108,9 +115,10 @@ func (c *Catalog) parseRecord(h archivemsg.RecordingDescriptorHeader, body []byt
 	if n := len(c.entries); d.RecordingID < 0 || d.RecordingID == math.MaxInt64 || n > 0 && d.RecordingID <= c.entries[n-1].RecordingID {
 		return errors.New("its recording id is out of order")
 	}
+	e.whole = d.ControlSessionID == ownMark|wholeFlag
 	checksum := segment.CRC32C
 	switch {
-	case d.ControlSessionID != ownMark:
+	case d.ControlSessionID&^wholeFlag != ownMark:
 		e.foreign = true
 	case e.Stopped():
 		// Java leaves the checksum stale unless it checksums frames too.

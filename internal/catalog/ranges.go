@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"github.com/skein/skein/internal/segment"
 )
@@ -46,13 +47,32 @@ func (c *Catalog) parseRanges(data []byte) {
 		}
 		e.Checksummed = e.Checksummed.With(int64(le.Uint64(data[8:])), int64(le.Uint64(data[16:])))
 	}
+	for i := range c.entries {
+		if e := &c.entries[i]; e.whole {
+			e.Checksummed = e.Checksummed.With(e.StartPosition, segment.Onward)
+		}
+	}
 }
 
+// writeRanges comes before the change to the record. Even an unsynced catalog syncs ranges that the record
+// cannot vouch for, because a torn frame would be replayed if its range were lost.
 func (c *Catalog) writeRanges(r *Recording) error {
 	lines := appendLines(nil, r.RecordingID, r.Checksummed)
-	if err := c.write(c.ranges, c.rangesEnd, lines); err != nil {
+	_, err := c.ranges.WriteAt(lines, c.rangesEnd)
+	if err == nil && (!c.dir.Unsynced || len(r.Checksummed) > 0 && !r.whollyChecksummed()) {
+		err = errors.Join(c.ranges.Sync(), c.syncRangesName())
+	}
+	if err != nil {
 		return err
 	}
 	c.rangesEnd += int64(len(lines))
 	return nil
+}
+
+// syncRangesName does what opening an unsynced catalog left out.
+func (c *Catalog) syncRangesName() error {
+	if !c.dir.Unsynced {
+		return nil
+	}
+	return c.dir.FS.SyncDir(c.dir.Path)
 }

@@ -38,6 +38,11 @@ type Recording struct {
 // Stopped reports whether the recording has a stop position.
 func (r *Recording) Stopped() bool { return r.StopPosition != Null }
 
+func (r *Recording) whollyChecksummed() bool {
+	held, until := r.Checksummed.At(r.StartPosition)
+	return held && until == segment.Onward
+}
+
 // Validate refuses an entry that no recording can have.
 func (r *Recording) Validate() error {
 	if err := r.Layout.Validate(); err != nil {
