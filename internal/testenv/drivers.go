@@ -1,11 +1,8 @@
 package testenv
 
 import (
-	"encoding/binary"
 	"log/slog"
 	"maps"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -14,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/cgo/driver"
-	"github.com/skein/skein/internal/props"
+	"github.com/skein/skein/internal/rig"
 )
 
 // Driver is a media driver in a process of its own, ready for clients.
@@ -55,15 +52,7 @@ var frugal = map[string]string{
 func StockDriver(t testing.TB, settings ...string) *Driver {
 	t.Helper()
 	properties := driverProperties(t, frugal, settings)
-	cmd := exec.Command(os.Getenv("AERONMD"))
-	if os.Getenv("AERONMD") == "" {
-		cmd = exec.Command(Binary(t, "./cmd/skein"), "driver", "--stock")
-	}
-	cmd.Env = os.Environ()
-	for name, value := range properties {
-		cmd.Env = append(cmd.Env, props.Variable(name)+"="+value)
-	}
-	return awaitDriver(t, StartCmd(t, cmd), properties)
+	return awaitDriver(t, StartCmd(t, rig.StockDriver(Binary(t, "./cmd/skein"), properties)), properties)
 }
 
 // JavaDriver starts Java's media driver, with settings as for [StockDriver].
@@ -88,21 +77,9 @@ func driverProperties(t testing.TB, defaults map[string]string, settings []strin
 	return properties
 }
 
-// awaitDriver waits for a cnc file that has its version, which is written last, and this driver's process id.
 func awaitDriver(t testing.TB, p *Process, properties map[string]string) *Driver {
 	t.Helper()
-	const pidOffset = 40
 	d := &Driver{Process: p, dir: properties["aeron.dir"]}
-	p.await("its cnc file", func() bool {
-		file, err := os.Open(filepath.Join(d.dir, "cnc.dat"))
-		if err != nil {
-			return false
-		}
-		defer file.Close()
-		var header [pidOffset + 8]byte
-		_, err = file.ReadAt(header[:], 0)
-		return err == nil && binary.LittleEndian.Uint32(header[:]) != 0 &&
-			binary.LittleEndian.Uint64(header[pidOffset:]) == uint64(p.Pid())
-	})
+	require.NoError(t, p.AwaitDriver(Context(t), d.dir))
 	return d
 }

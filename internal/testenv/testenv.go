@@ -5,15 +5,16 @@ package testenv
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
+
+	"github.com/skein/skein/internal/rig"
 )
 
 // Patience is how long to wait for something that must happen. It is generous, since machines are shared.
@@ -40,40 +41,50 @@ var binaries sync.Map // package path to func() (string, error)
 // It builds once in a test process, and links again only if the source has changed.
 func Binary(t testing.TB, pkg string) string {
 	t.Helper()
-	build, _ := binaries.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
-		path := filepath.Join(buildDir(), "bin", pkg, filepath.Base(pkg))
-		// go build replaces the file rather than writing into it, so running copies are safe.
-		return path, withLock(filepath.Dir(path), func() error { return run("go", "build", "-buildvcs=false", "-o", path, pkg) })
-	}))
+	build, _ := binaries.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return rig.Tree(Root()).Build(pkg) }))
 	path, err := build.(func() (string, error))()
 	require.NoError(t, err)
 	return path
 }
 
-// buildDir holds what tests build, shared by all test processes.
-func buildDir() string { return filepath.Join(Root(), "build", "test") }
-
-// withLock makes a directory, and runs f while no other process holds it.
-func withLock(dir string, f func() error) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
-		return fmt.Errorf("lock %s: %w", dir, err)
-	}
-	return f()
+// Ports returns n consecutive loopback UDP ports that are free, and that no other test gets, in any process,
+// until this one ends.
+func Ports(t testing.TB, n int) []int {
+	t.Helper()
+	ports, release, err := rig.Ports(n)
+	require.NoError(t, err)
+	t.Cleanup(release)
+	return ports
 }
 
-func run(name string, args ...string) error {
-	cmd := exec.Command(name, args...)
-	cmd.Dir = Root()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
-	}
-	return nil
+// Endpoint returns "127.0.0.1:PORT" with a port from [Ports].
+func Endpoint(t testing.TB) string {
+	t.Helper()
+	return fmt.Sprintf("127.0.0.1:%d", Ports(t, 1)[0])
 }
+
+// Jar returns the path of Java Aeron's jar. If that or a JDK is missing, it skips the test,
+// or fails it under CI=true and make test.
+func Jar(t testing.TB) string {
+	t.Helper()
+	jar, err := rig.Jar()
+	if err != nil && os.Getenv("CI") != "true" && os.Getenv("REQUIRE_JAVA") != "true" {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	return jar
+}
+
+var javaCommand = sync.OnceValues(func() ([]string, error) { return rig.Tree(Root()).JavaCommand("java", rig.QuickStart...) })
+
+// Java starts a class from Aeron's jar or from interop/java, with system properties, which may be nil.
+func Java(t testing.TB, mainClass string, properties map[string]string, args ...string) *Process {
+	t.Helper()
+	Jar(t)
+	command, err := javaCommand()
+	require.NoError(t, err)
+	return Start(t, slices.Concat(command, Defines(properties), []string{mainClass}, args)...)
+}
+
+// Defines returns properties as -Dname=value arguments.
+func Defines(properties map[string]string) []string { return rig.Defines(properties) }
