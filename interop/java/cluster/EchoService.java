@@ -44,7 +44,7 @@ final class EchoService implements ClusteredService
     @Override
     public void onSessionOpen(ClientSession session, long timestamp)
     {
-        System.out.println("opened session=" + session.id());
+        System.out.println("opened session=" + session.id() + " channel=" + session.responseChannel());
     }
 
     @Override
