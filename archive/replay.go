@@ -14,11 +14,7 @@ import (
 	"github.com/skein/skein/internal/channel"
 )
 
-const (
-	readBytes = 256 << 10
-	// causeWait is how long a replay that ended early waits to hear why, since the two travel apart.
-	causeWait = time.Second
-)
+const readBytes = 256 << 10
 
 // ErrReplayCut says that a replay ended before the range that was asked for did.
 var ErrReplayCut = errors.New("replay ended early")
@@ -150,28 +146,21 @@ func (r *replay) read(ctx context.Context, yield func(Message, error) bool) erro
 }
 
 // checkWhole tells a finished replay from one that failed or was stopped, which looks the same on the image.
-func (r *replay) checkWhole(ctx context.Context) (err error) {
-	end, length := r.recorded, r.params.Length
-	start, reached := r.image.Info().JoinPosition, r.image.Position()
-	switch {
-	case length > 0 && reached-start >= length:
-		return nil
-	case length != ToEnd:
-		if end, err = r.client.StopPosition(ctx, r.recordingID); err != nil {
-			return err
-		}
-	}
-	if end != Null && reached >= end {
+func (r *replay) checkWhole(ctx context.Context) error {
+	length, reached := r.params.Length, r.image.Position()
+	if length > 0 && reached-r.image.Info().JoinPosition >= length || length == ToEnd && reached >= r.recorded && r.image.IsEndOfStream() {
 		return nil
 	}
-	waitCtx, cancel := context.WithTimeout(ctx, causeWait)
-	defer cancel()
-	_, err = r.watch.Next(waitCtx)
+	// An archive reports a failure before it closes the replay, so this answer comes after any report.
+	stop, cause := r.client.StopPosition(ctx, r.recordingID)
+	r.client.locked(func() { cause = cmp.Or(r.failure(), cause) })
 	cut := fmt.Errorf("%w: recording %d, at position %d", ErrReplayCut, r.recordingID, reached)
 	switch {
-	case ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w", cut, err)
-	case r.params.LimitCounterID > 0 && length == ToEnd && r.image.IsEndOfStream() && !r.image.IsRevoked():
+	case stop != Null && reached >= stop:
+		return nil
+	case cause != nil:
+		return fmt.Errorf("%w: %w", cut, cause)
+	case length == ToEnd && r.params.LimitCounterID > 0 && r.image.IsEndOfStream() && !r.image.IsRevoked():
 		// This range ended where the counter stood, which only the archive knows.
 		return nil
 	}

@@ -1,7 +1,6 @@
 package archiveclient
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -182,38 +181,20 @@ func (h *handshake) onConnectResponse(msg []byte, from *stream.Reader) {
 }
 
 func (h *handshake) cancel() {
-	h.streamSession.cancel()
-	h.subscription.cancel()
-	h.publication.cancel()
+	h.streamSession.Cancel()
+	h.subscription.Cancel()
+	h.publication.Cancel()
 }
 
-// adding is a request to the driver that is repeated while the driver says to try again.
-type adding[T any] struct {
-	pending stream.Pending[T]
-	retryAt time.Time
-}
+// adding is a stream.Adding whose request is named where it is polled, since it may depend on earlier steps.
+type adding[T any] struct{ stream.Adding[T] }
 
-// poll calls start whenever a request has to be made. It reports done only with a value.
+// poll reports done only with a value. The caller's own deadline bounds the retries.
 func (a *adding[T]) poll(now time.Time, start func() stream.Pending[T]) (value T, done bool, err error) {
-	if a.pending == nil {
-		if now.Before(a.retryAt) {
-			return value, false, nil
-		}
-		a.pending = start()
-	}
-	got, done, err := a.pending.Poll()
-	switch {
-	case errors.Is(err, stream.ErrTemporarilyUnavailable):
-		a.pending, a.retryAt = nil, now.Add(checkInterval)
-		return value, false, nil
-	case err != nil || !done:
+	a.Start, a.Patience = start, time.Hour
+	got, done, err := a.Poll(now)
+	if err != nil || !done {
 		return value, false, err
 	}
 	return got, true, nil
-}
-
-func (a *adding[T]) cancel() {
-	if a.pending != nil {
-		a.pending.Cancel()
-	}
 }

@@ -145,8 +145,8 @@ func (m *Merge) Close() {
 	if m.replay != nil && !m.merged {
 		m.client.StopReplayOf(m.replay)
 	}
-	m.adding.cancel()
-	m.destination.cancel()
+	m.adding.Cancel()
+	m.destination.Cancel()
 	if m.subscription != nil {
 		m.subscription.Close()
 	}

@@ -186,7 +186,7 @@ func (r *routedReplay) abandon(cause error) {
 	if !r.call.done {
 		r.call.fail(cause)
 	}
-	r.adding.cancel()
+	r.adding.Cancel()
 	if r.publication != nil {
 		r.publication.Close()
 	}
