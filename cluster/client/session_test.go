@@ -29,7 +29,7 @@ func startJava(t *testing.T, members int, properties harness.Properties) javaClu
 			"peer.authenticate": "true", "aeron.cluster.ingress.ipc.allowed": "true", "aeron.cluster.max.sessions": "50",
 		})
 	}
-	return javaCluster{harnesstest.Start(t, harnesstest.JavaPrograms(t), kinds...)}
+	return javaCluster{harnesstest.Start(t, kinds...)}
 }
 
 func (c javaCluster) guest() client.Config {

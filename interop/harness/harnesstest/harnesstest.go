@@ -3,6 +3,7 @@ package harnesstest
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,26 +50,23 @@ func Context(t testing.TB) context.Context {
 	return ctx
 }
 
-// Programs builds everything that a cluster may run.
-func Programs(t testing.TB) harness.Programs {
-	t.Helper()
-	programs := JavaPrograms(t)
-	programs.Echo, programs.Skein = testenv.Binary(t, "./examples/echo"), testenv.Binary(t, "./cmd/skein")
-	return programs
-}
-
-// JavaPrograms is enough for Java members and loads on their own drivers.
-func JavaPrograms(t testing.TB) harness.Programs {
+// programsFor builds what any load needs, and what the kinds of member need.
+func programsFor(t testing.TB, kinds []harness.Kind) harness.Programs {
 	t.Helper()
 	testenv.Jar(t)
 	java, err := rig.Tree(testenv.Root()).JavaCommand("java", rig.QuickStart...)
 	require.NoError(t, err)
-	return harness.Programs{Java: java}
+	programs := harness.Programs{Java: java, Skein: testenv.Binary(t, "./cmd/skein")}
+	if slices.ContainsFunc(kinds, func(kind harness.Kind) bool { return !kind.Java }) {
+		programs.Echo = testenv.Binary(t, "./examples/echo")
+	}
+	return programs
 }
 
 // Start starts a cluster that ends with the test, and shows its output if the test fails.
-func Start(t testing.TB, programs harness.Programs, kinds ...harness.Kind) *harness.Cluster {
+func Start(t testing.TB, kinds ...harness.Kind) *harness.Cluster {
 	t.Helper()
+	programs := programsFor(t, kinds)
 	cluster, err := harness.Start(Context(t), programs, kinds...)
 	require.NoError(t, err)
 	t.Cleanup(func() {
