@@ -1,0 +1,83 @@
+package driver_test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/skein/skein/cgo/driver"
+	"github.com/skein/skein/internal/testenv"
+)
+
+// smallShm returns a 64 MiB memory file system, as a container has. To mount it without root and leave no trace,
+// the test runs again in namespaces of its own; in the outer run, smallShm reports that result and returns "".
+func smallShm(t *testing.T) string {
+	t.Helper()
+	const variable = "TEST_SMALL_SHM"
+	if dir := os.Getenv(variable); dir != "" {
+		if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=64m"); err != nil {
+			t.Skip("cannot mount: ", err)
+		}
+		return dir
+	}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), variable+"="+t.TempDir())
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil || bytes.Contains(output, []byte("--- SKIP")) {
+		t.Skipf("needs user namespaces: %v\n%s", err, output)
+	}
+	require.NoError(t, err, "%s", output)
+	return ""
+}
+
+func TestFourDriversFitASmallShmAndFillingItIsAnError(t *testing.T) {
+	t.Parallel()
+	shm := smallShm(t)
+	if shm == "" {
+		return
+	}
+	var nodes []*node
+	for i := range 4 {
+		nodes = append(nodes, threaded(t, "aeron.dir="+filepath.Join(shm, strconv.Itoa(i))))
+	}
+	var usage unix.Statfs_t
+	require.NoError(t, unix.Statfs(shm, &usage))
+	assert.Greater(t, usage.Bavail, usage.Blocks/2)
+	assert.EqualValues(t, 256<<10, nodes[0].TermLength())
+	l := connect(t, nodes[0], nodes[1])
+
+	var err error
+	for id := int32(1); err == nil; id++ {
+		require.Less(t, id, int32(100), "sparse log buffers would overcommit the file system")
+		_, err = nodes[2].client.AddPublication(testenv.Context(t), "aeron:ipc?sparse=true", id)
+	}
+	require.ErrorContains(t, err, "insufficient usable storage")
+	require.ErrorIs(t, os.WriteFile(filepath.Join(shm, "rest"), make([]byte, 1<<20), 0o600), unix.ENOSPC)
+	l.check(t)
+
+	_, err = driver.Start(driver.Config{Dir: filepath.Join(shm, "fifth")})
+	require.ErrorContains(t, err, "No space left on device")
+	assert.NoDirExists(t, filepath.Join(shm, "fifth"))
+}
+
+func TestDirectoryMayBeAMountPoint(t *testing.T) {
+	t.Parallel()
+	if shm := smallShm(t); shm != "" {
+		require.NoError(t, tryStart(t, shm, nil))
+		err := tryStart(t, shm, map[string]string{"aeron.term.buffer.length": "32m"})
+		require.ErrorContains(t, err, `aeron.term.buffer.length="32m": must be under a third of the 64m`)
+	}
+}
