@@ -15,11 +15,13 @@ import io.aeron.driver.MediaDriver;
 import io.aeron.logbuffer.FragmentHandler;
 import org.agrona.BufferUtil;
 import org.agrona.DirectBuffer;
+import org.agrona.concurrent.AgentInvoker;
 import org.agrona.concurrent.UnsafeBuffer;
 import org.agrona.concurrent.YieldingIdleStrategy;
 import org.agrona.concurrent.status.CountersReader;
 
 import java.util.Arrays;
+import java.util.concurrent.CountDownLatch;
 
 import static archive.Checks.*;
 
@@ -31,18 +33,40 @@ import static archive.Checks.*;
  * "catalogs DIR..." opens and then lists each directory.
  */
 public final class Bench {
+    private static final CountDownLatch FINISHED = new CountDownLatch(1);
     private static long replayed;
     private static RecordingSignal lastSignal;
 
-    public static void main(String[] args) {
+    public static void main(String[] args) throws InterruptedException {
         if (args[0].equals("catalogs")) {
             catalogs(Arrays.copyOfRange(args, 1, args.length));
             return;
         }
-        try (ArchivingMediaDriver ignored = ArchivingMediaDriver.launch(); AeronArchive archive = connect()) {
+        CountDownLatch launched = new CountDownLatch(1);
+        Thread host = new Thread(() -> host(launched));
+        host.start();
+        launched.await();
+        try (AeronArchive archive = connect()) {
             for (int i = 4; i < args.length; i++) {
                 stream(archive, args[1], Long.parseLong(args[2]), Long.parseLong(args[3]), Integer.parseInt(args[i]));
             }
+        } finally {
+            FINISHED.countDown();
+        }
+    }
+
+    /** Owns the driver and the archive, and runs them if they are in invoker mode. */
+    private static void host(CountDownLatch launched) {
+        try (ArchivingMediaDriver running = ArchivingMediaDriver.launch()) {
+            launched.countDown();
+            AgentInvoker invoker = running.archive().invoker();
+            while (invoker != null && FINISHED.getCount() > 0) {
+                YieldingIdleStrategy.INSTANCE.idle(invoker.invoke());
+            }
+            FINISHED.await();
+        } catch (Exception e) {
+            e.printStackTrace();
+            System.exit(1);
         }
     }
 
