@@ -66,15 +66,12 @@ func (im *Image) pollMessages(handler MessageHandler, limit int64, maxBytes int)
 }
 
 func (a *assembler) deliver(data []byte, from *stream.Reader) stream.Action {
-	action := Abort
-	if !a.image.IsClosed() {
-		action = a.handler(Message{Data: data, Image: a.image, Position: from.Position()})
-	}
+	action := a.handler(Message{Data: data, Image: a.image, Position: from.Position()})
 	if a.stopped = action == Break || action == Abort; action == Abort {
 		return stream.Abort
 	}
 	a.messages++
-	if action == Break {
+	if action == Break || a.image.IsClosed() {
 		return stream.Break
 	}
 	return stream.Continue

@@ -76,9 +76,10 @@ func (p *ExclusivePublication) checkBlock(block []byte) error {
 	}
 }
 
-// AppendPadding adds one padding frame with length bytes after its header. It may be as long as a term.
+// AppendPadding adds one padding frame with length bytes after its header. The frame may span half a term,
+// which is as far ahead as a receiver accepts.
 func (p *ExclusivePublication) AppendPadding(length int) (int64, error) {
-	if err := checkLength("padding", length, int(p.info.TermLength)-frame.HeaderLength); err != nil {
+	if err := checkLength("padding", length, int(p.info.TermLength)/2-frame.HeaderLength); err != nil {
 		return 0, err
 	}
 	if !p.enter() {

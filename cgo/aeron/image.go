@@ -15,7 +15,7 @@ import (
 	"github.com/skein/skein/internal/stream"
 )
 
-// NoLimit, as a limit position, lets a poll go as far as the image has data.
+// NoLimit is the limit position that lets a poll go as far as the image has data.
 const NoLimit = stream.NoLimit
 
 // maxReasonLength is below the protocol's 1023, because a longer reason overruns a stack buffer in the C driver.
@@ -111,7 +111,8 @@ func (im *Image) ActiveTransportCount() int {
 }
 
 // Reject asks the driver to close the image, for all its local subscribers, and to tell the publisher why.
-// The reason is cut to 1000 bytes.
+// The reason is cut to 1000 bytes. A UDP image closes only after the driver's image liveness time-out, and
+// once what it already holds has been read.
 func (im *Image) Reject(reason string) {
 	if !im.IsClosed() {
 		im.reject(reason)
@@ -195,6 +196,8 @@ func (im *Image) advance(consumed int) {
 func (im *Image) abandon(length int) {
 	err := fmt.Errorf("%w: length %d at position %d of session %d", ErrCorruptFrame, length, im.Position(), im.info.SessionID)
 	im.sub.closeImages(func(other *Image) bool { return other == im })
+	// The driver keeps an image until its subscribers have passed all that it holds, which is under a term.
+	im.reported.store(im.Position() + int64(im.info.TermLength))
 	im.sub.client.submit(func(k *conductor) { k.report(err) })
 	im.reject(err.Error())
 }

@@ -115,10 +115,13 @@ var gathered = sync.Pool{New: func() any { return new([]byte) }}
 
 // OfferVector sends parts as one message. With more than two, all but the last are copied once more.
 func (p *Publication) OfferVector(parts ...[]byte) (int64, error) {
-	if len(parts) <= 2 {
-		var pair [2][]byte
-		copy(pair[:], parts)
-		return p.OfferPair(pair[0], pair[1])
+	switch len(parts) {
+	case 0:
+		return p.Offer(nil)
+	case 1:
+		return p.Offer(parts[0])
+	case 2:
+		return p.OfferPair(parts[0], parts[1])
 	}
 	length := 0
 	for _, part := range parts {
