@@ -36,7 +36,7 @@ lint: native
 	$(WITH) go golangci-lint -- golangci-lint run $(PKGS)
 
 bench: build
-	$(WITH) java -- bin/bench $(ARGS)
+	$(WITH) go java -- bin/bench $(ARGS)
 
 install: build
 	install -D -m 755 bin/skein "$(DESTDIR)$(PREFIX)/bin/skein"

@@ -66,6 +66,18 @@ func TestMultiDestinationPublicationsAreOffloaded(t *testing.T) {
 	assert.Positive(t, to.Offload().CoalescedReads)
 }
 
+func TestIPv6IsOffloaded(t *testing.T) {
+	probe, err := net.ListenPacket("udp6", "[::1]:0")
+	if err != nil {
+		t.Skip("no IPv6 loopback: ", err)
+	}
+	require.NoError(t, probe.Close())
+	from, to := invoked(t), invoked(t)
+	channel := udp("[::1]:" + strconv.Itoa(testenv.Ports(t, 1)[0]))
+	connectVia(t, from, to, channel, channel).check(t)
+	assert.Positive(t, to.Offload().CoalescedReads)
+}
+
 func TestTimeStampedSocketsReadSingleDatagrams(t *testing.T) {
 	from, to := invoked(t), invoked(t)
 	channel := udp(testenv.Endpoint(t))

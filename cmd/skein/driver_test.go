@@ -40,3 +40,9 @@ func TestDriverRefusesABadVariable(t *testing.T) {
 	require.EqualError(t, p.Wait(), "exit status 1")
 	assert.Contains(t, p.Output(), `aeron.mtu.length="1500": must be a multiple of 32`)
 }
+
+func TestDriverEndsOnAClientsRequestIfAllowed(t *testing.T) {
+	d := testenv.StockDriver(t, "aeron.driver.termination.validator=allow")
+	require.NoError(t, testenv.Java(t, "io.aeron.samples.DriverTool", map[string]string{"aeron.dir": d.Dir()}, "terminate").Wait())
+	require.NoError(t, d.Wait())
+}
