@@ -68,7 +68,7 @@ func versionText(v int32) string { return fmt.Sprintf("%d.%d.%d", v>>16&0xff, v>
 func (s *Server) census(local bool) (accepted, strangers int) {
 	for _, c := range s.sessions {
 		switch {
-		case c.closed && (c.handshake == nil || !c.handshake.judging):
+		case c.ended():
 		case c.Accept:
 			accepted++
 		case hostset.IsLocal(c.host) == local:
@@ -128,7 +128,7 @@ func (h *handshake) poll() (work int) {
 	s := h.server
 	connected := h.pub != nil && h.pub.IsConnected()
 	switch {
-	case s.now.After(h.deadline) && !(h.Accept && connected):
+	case s.now.After(h.deadline) && (!h.Accept || !connected):
 		var cause error
 		if h.refusal == nil {
 			cause = fmt.Errorf("not established within %v, with response channel %q", s.cfg.ConnectTimeout, h.response)

@@ -52,7 +52,7 @@ type spare struct {
 	segment *segment.Spare
 }
 
-func (p *pipeline) init(s *Server, image stream.Image, layout segment.Layout, position int64) {
+func (p *pipeline) initPipeline(s *Server, image stream.Image, layout segment.Layout, position int64) {
 	*p = pipeline{
 		jobs: &s.jobs, stats: &s.stats, dir: s.dir, layout: layout, image: image, recorded: position,
 		nextBase: layout.Base(position) + int64(layout.SegmentLength),
@@ -64,8 +64,8 @@ func (p *pipeline) init(s *Server, image stream.Image, layout segment.Layout, po
 	}
 }
 
-// open runs on the clerk.
-func (p *pipeline) open(writer *segment.Writer) {
+// useWriter runs on the clerk.
+func (p *pipeline) useWriter(writer *segment.Writer) {
 	p.writer, p.gathering = writer, p.newBatch()
 	p.gathering.Reset(writer.Position())
 	if p.writing = p.gathering; !p.dir.Unsynced {
@@ -167,8 +167,8 @@ func (p *pipeline) drainNow() {
 	}
 }
 
-// close runs on the clerk, and so after the preparing of any spare.
-func (p *pipeline) close() error {
+// closeFiles runs on the clerk, and so after the preparing of any spare.
+func (p *pipeline) closeFiles() error {
 	err := p.writer.Close()
 	for _, unused := range []*spare{p.next, p.rollTo} {
 		if unused != nil && unused.segment != nil {

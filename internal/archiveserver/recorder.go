@@ -69,7 +69,7 @@ func (s *Server) startRecorder(sub *subscription, image stream.Image) error {
 		rec.Durable = join
 	}
 	r := &recorder{server: s, sub: sub, joinPosition: join, announced: join, checkpointed: join}
-	r.pipeline.init(s, image, rec.Layout, join)
+	r.initPipeline(s, image, rec.Layout, join)
 	s.recorders = append(s.recorders, r)
 	var stale []string
 	s.jobs.change(func() (err error) {
@@ -133,7 +133,7 @@ func (r *recorder) open(rec catalog.Recording) (stale []string, err error) {
 	if err != nil {
 		return stale, errors.Join(err, writer.Close())
 	}
-	r.pipeline.open(writer)
+	r.useWriter(writer)
 	return stale, nil
 }
 
@@ -141,7 +141,7 @@ func (r *recorder) onOpened(err error) {
 	s := r.server
 	if err != nil {
 		r.state = finished
-		r.pipeline.release()
+		r.release()
 		r.sub.owner.fail(fmt.Errorf("start recording %d: %w", r.layout.RecordingID, err))
 		r.sub.afterRecording()
 		return
@@ -171,7 +171,7 @@ func (r *recorder) record() (work int) {
 	if r.state != recording && r.state != draining {
 		return 0
 	}
-	return r.pipeline.step(!r.stopping)
+	return r.step(!r.stopping)
 }
 
 func (r *recorder) poll() (work int) {
@@ -184,7 +184,7 @@ func (r *recorder) poll() (work int) {
 		return 1
 	case r.state == recording && s.ticking:
 		return r.tick()
-	case r.state == draining && r.pipeline.drained():
+	case r.state == draining && r.drained():
 		r.state = closing
 		stopTime := s.now
 		s.jobs.change(func() error { return r.close(stopTime) }, r.onClosed)
@@ -235,7 +235,7 @@ func (r *recorder) tick() (work int) {
 
 // close blocks. Only a failure to store the stop position is returned, since the server cannot go on without it.
 func (r *recorder) close(now time.Time) error {
-	r.closeErr = r.pipeline.close()
+	r.closeErr = r.closeFiles()
 	return r.server.catalog.Update(r.layout.RecordingID, func(rec *catalog.Recording) {
 		rec.StopPosition, rec.StopTime = r.recorded, now.UnixMilli()
 	})
@@ -244,7 +244,7 @@ func (r *recorder) close(now time.Time) error {
 func (r *recorder) onClosed(err error) {
 	s := r.server
 	r.state = finished
-	r.pipeline.release()
+	r.release()
 	s.errors.Record(s.now, r.closeErr)
 	if r.failure != nil {
 		r.sub.owner.fail(fmt.Errorf("recording %d stopped at position %d: %w", r.layout.RecordingID, r.recorded, r.failure))
@@ -269,11 +269,11 @@ func (r *recorder) closeNow() error {
 	if r.ended() || r.writer == nil {
 		return nil
 	}
-	defer r.pipeline.release()
+	defer r.release()
 	if r.state == closing {
 		return errors.Join(r.closeErr, r.server.catalog.Err())
 	}
-	r.pipeline.drainNow()
+	r.drainNow()
 	err := r.close(r.server.now)
 	return errors.Join(r.failure, r.closeErr, err)
 }

@@ -70,7 +70,7 @@ func (s *Server) startReplay(r request, m replayRequest, via stream.Image) error
 	}
 	if via != nil {
 		uri = routeBack(uri, via)
-	} else if !r.mayChange {
+	} else if !r.mayChange || m.ReplayToken >= 0 {
 		uri = routeBack(uri, r.image)
 	}
 	s.replays = append(s.replays, newReplay(r, newFeed(s, &rec, position, int(readLength)), extent, uri, m.ReplayStreamID))

@@ -153,9 +153,10 @@ func emptyCopy(src *archiveclient.Recording, id int64) catalog.Recording {
 // createCopy stores an empty recording like the source's: a new one, or in place of one that is empty.
 func (r *replication) createCopy(rec catalog.Recording, replaced *catalog.Recording) error {
 	s := r.owner.server
-	if err := rec.Validate(); err != nil || !validMTU(rec.MTU) {
-		return fmt.Errorf("the source's descriptor, with MTU %d, is invalid: %w", rec.MTU, cmp.Or(err, errors.ErrUnsupported))
+	if err := rec.Validate(); err != nil {
+		return fmt.Errorf("the source's descriptor is invalid: %w", err)
 	}
+	s.stopReplays(func(replay *replay) bool { return replay.recordingID == rec.RecordingID })
 	var stale []string
 	s.jobs.change(func() error {
 		if replaced == nil {

@@ -258,7 +258,9 @@ func (u *user) publishWith(pending stream.Pending[stream.Publication], first int
 	return s
 }
 
-func (s *source) channel() string { return fmt.Sprintf("aeron:ipc?session-id=%d", s.pub.Info().SessionID) }
+func (s *source) channel() string {
+	return fmt.Sprintf("aeron:ipc?session-id=%d", s.pub.Info().SessionID)
+}
 
 func (s *source) await(kind archiveclient.SignalKind) *source {
 	s.t.Helper()

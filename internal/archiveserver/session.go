@@ -40,10 +40,14 @@ type session struct {
 
 type message interface{ Append(dst []byte) []byte }
 
-func (c *session) ended() bool { return c.closed }
+// ended waits for the gate, so that slow judgements count against the limit on strangers and cannot pile up.
+func (c *session) ended() bool { return c.closed && (c.handshake == nil || !c.handshake.judging) }
 
 func (c *session) poll() (work int) {
 	s := c.server
+	if c.closed {
+		return 0
+	}
 	if c.handshake != nil {
 		work = c.handshake.poll()
 	}
@@ -141,5 +145,5 @@ func (c *session) close(cause error) {
 }
 
 func (s *Server) sessionByID(id int64) *session {
-	return find(s.sessions, func(c *session) bool { return c.id == id })
+	return find(s.sessions, func(c *session) bool { return c.id == id && !c.closed })
 }

@@ -56,7 +56,7 @@ func (b *Batch) Add(block []byte) (int, error) {
 		if len(rest) < frame.HeaderLength || !wellFormed(rest, len(rest)) {
 			return taken, fmt.Errorf("the stream has a malformed frame at position %d", b.end)
 		}
-		span := 0
+		var span int
 		if frame.Frame(rest).IsPadding() {
 			span = b.addPadding(rest)
 		} else {
@@ -93,26 +93,21 @@ func (b *Batch) addData(block []byte) int {
 		room = first
 	}
 	stored := len(b.data)
-	b.data = append(b.data, block[:min(room, len(block))]...)
-	run := b.checksum.stampRun(b.data[stored:])
+	b.data = append(b.data, block[:min(room, len(block))&^(frame.Alignment-1)]...)
+	run := b.checksum.stampData(b.data[stored:])
 	b.data = b.data[:stored+run]
 	b.full = run == 0
 	return run
 }
 
-// stampRun checksums the whole data frames at the start of block, and returns their bytes.
-func (c Checksum) stampRun(block []byte) int {
+// stampData checksums the whole data frames at the start of block, and returns their bytes.
+func (c Checksum) stampData(block []byte) int {
 	rest := block
-	for len(rest) >= frame.HeaderLength {
-		f := frame.Frame(rest)
-		span := f.Span()
-		if f.Type() != frame.TypeData || f.Length() < frame.HeaderLength || span > min(len(rest), maxDataSpan) {
-			break
-		}
-		if c != NoChecksum {
-			f.SetSessionID(c.Sum(f[frame.HeaderLength:span]))
-		}
-		rest = rest[span:]
+	for len(rest) >= frame.HeaderLength && !frame.Frame(rest).IsPadding() && wellFormed(rest, len(rest)) {
+		span := frame.Frame(rest).Span()
+		run := runLength(rest, span)
+		c.stampRun(rest[:run], span)
+		rest = rest[run:]
 	}
 	return len(block) - len(rest)
 }

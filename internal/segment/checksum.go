@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 
@@ -79,4 +80,47 @@ func (c Checksum) Stamp(block []byte) {
 			f.SetSessionID(c.Sum(f[frame.HeaderLength:]))
 		}
 	}
+}
+
+// runLength is the bytes of the whole frames at the start of block that have the first one's length, flags
+// and type. Streams are mostly such runs, in which finding a frame does not wait for reading the one before.
+func runLength(block []byte, span int) int {
+	first, length := binary.LittleEndian.Uint64(block), span
+	for length+span <= len(block) && binary.LittleEndian.Uint64(block[length:]) == first {
+		length += span
+	}
+	return length
+}
+
+// stampRun checksums data frames of one span.
+func (c Checksum) stampRun(run []byte, span int) {
+	if c == NoChecksum {
+		return
+	}
+	for ; c == CRC32C && hasQuad && len(run) >= 4*span; run = run[4*span:] {
+		first, second, third, fourth := sumQuad(&run[0], span)
+		frame.Frame(run).SetSessionID(first)
+		frame.Frame(run[span:]).SetSessionID(second)
+		frame.Frame(run[2*span:]).SetSessionID(third)
+		frame.Frame(run[3*span:]).SetSessionID(fourth)
+	}
+	for ; len(run) > 0; run = run[span:] {
+		frame.Frame(run).SetSessionID(c.Sum(run[frame.HeaderLength:span]))
+	}
+}
+
+// matchRun checks data frames of one span, and returns the bytes before the first whose checksum is wrong.
+func (c *Checksum) matchRun(run []byte, span int) int {
+	stored := func(offset int) int32 { return frame.Frame(run[offset:]).SessionID() }
+	at := 0
+	for ; *c == CRC32C && hasQuad && at+4*span <= len(run); at += 4 * span {
+		first, second, third, fourth := sumQuad(&run[at], span)
+		if first != stored(at) || second != stored(at+span) || third != stored(at+2*span) || fourth != stored(at+3*span) {
+			break
+		}
+	}
+	for at < len(run) && c.Matches(run[at+frame.HeaderLength:at+span], stored(at)) {
+		at += span
+	}
+	return at
 }

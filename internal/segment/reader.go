@@ -96,23 +96,34 @@ func (r *Reader) fill(buf []byte) error {
 func (r *Reader) vet(buf []byte, checksummed bool, limit int64) (int, error) {
 	l := &r.Layout
 	termID, termOffset := frame.Locate(r.position, l.InitialTermID, l.TermLength)
+	placed := func(f frame.Frame, offset int) bool {
+		return f.TermOffset() == termOffset+int32(offset) && f.TermID() == termID && f.StreamID() == l.StreamID
+	}
 	offset := 0
 	for offset < len(buf) {
 		f := frame.Frame(buf[offset:])
-		at := termOffset + int32(offset)
-		span := f.Span()
-		if !wellFormed(f, int(l.TermLength-at)) || f.TermOffset() != at || f.TermID() != termID || f.StreamID() != l.StreamID {
+		if at := termOffset + int32(offset); !wellFormed(f, int(l.TermLength-at)) || !placed(f, offset) {
 			return offset, r.badHeader(f, termID, at)
 		}
-		data := !f.IsPadding()
-		if r.position+int64(span) > limit || (data && span > len(f)) {
+		span, run := f.Span(), f.Span()
+		if int64(span) > limit-r.position || !f.IsPadding() && span > len(f) {
 			break
 		}
-		if data && checksummed && !r.checksum.Matches(f[frame.HeaderLength:span], f.SessionID()) {
+		sound := run
+		if !f.IsPadding() {
+			alike := runLength(f[:min(int64(len(f)), limit-r.position)], span)
+			for run < alike && placed(f[run:], offset+run) {
+				run += span
+			}
+			if sound = run; checksummed {
+				sound = r.checksum.matchRun(f[:run], span)
+			}
+		}
+		offset += sound
+		r.position += int64(sound)
+		if sound < run {
 			return offset, r.damage("checksum mismatch")
 		}
-		offset += span
-		r.position += int64(span)
 	}
 	return min(offset, len(buf)), nil
 }

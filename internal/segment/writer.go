@@ -18,7 +18,15 @@ type Writer struct {
 	base     int64
 	position int64
 	failed   bool
+	// The writer began at first, and has written data or zeros up to written.
+	first, written int64
 }
+
+// A sync of blocks that the file already has needs no commit of the file system's journal, and takes about
+// half as long. So short synced writes are preceded by zeros, many writes' worth at a time.
+const shortWrite = 32 << 10
+
+var zeros [256 << 10]byte
 
 // NewWriter erases the segment that holds position from there on, and appends to it.
 // The recording must have no later segment.
@@ -27,7 +35,7 @@ func (d Dir) NewWriter(l Layout, position int64) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{dir: d, layout: l, file: file, base: l.Base(position), position: position}, nil
+	return &Writer{dir: d, layout: l, file: file, base: l.Base(position), position: position, first: position}, nil
 }
 
 // Position is the end of what has been written and synced.
@@ -37,6 +45,7 @@ func (w *Writer) Position() int64 { return w.position }
 func (w *Writer) Write(b *Batch) error {
 	_, err := w.file.WriteAt(b.data, b.start-w.base)
 	if err == nil {
+		w.writeAhead(b)
 		err = w.dir.SyncFile(w.file)
 	}
 	if err != nil {
@@ -45,6 +54,16 @@ func (w *Writer) Write(b *Batch) error {
 	}
 	w.position = b.end
 	return nil
+}
+
+// writeAhead at most doubles the space that a recording takes.
+func (w *Writer) writeAhead(b *Batch) {
+	if w.dir.Unsynced || len(b.data) > shortWrite || b.end < w.written {
+		return
+	}
+	w.written = min(b.end+min(b.end-w.first, int64(len(zeros))), b.segmentEnd)
+	// This only buys speed. If the disk is full, the write that needs the space will say so.
+	_, _ = w.file.WriteAt(zeros[:w.written-b.end], b.end-w.base)
 }
 
 // Spare is an empty segment under a name that recovery ignores.
