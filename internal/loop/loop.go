@@ -1,0 +1,214 @@
+// Package loop runs a media driver and polled agents on one goroutine, so that a message crosses no thread
+// between the socket that it arrives on and the socket that its answer leaves by.
+package loop
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/skein/skein/cgo/aeron"
+	"github.com/skein/skein/cgo/driver"
+	"github.com/skein/skein/internal/host"
+	"github.com/skein/skein/internal/native"
+)
+
+// linger lets the driver send last messages and the heartbeat, due every 100 ms, that carries end of stream.
+const linger = 150 * time.Millisecond
+
+// Config says which driver a loop uses.
+type Config struct {
+	// Driver describes the embedded driver. With External, only its Dir counts.
+	Driver driver.Config
+	// External uses the driver that is already running in Driver.Dir.
+	External bool
+	// Name labels the client in the driver's counters.
+	Name   string
+	Idle   Idle
+	Logger *slog.Logger
+}
+
+// Step is an agent's Poll.
+type Step func(now time.Time) (work int, err error)
+
+// Plan is what a loop does in each pass.
+type Plan struct {
+	// Core runs in order. What a step has published is sent before the next one runs.
+	Core []Step
+	// Guest, if set, runs last and may block: Core and the driver then carry on without it.
+	Guest Step
+	// Due, if set, says how soon Core has something to do that no datagram will announce.
+	Due func(now time.Time) time.Duration
+}
+
+// Loop owns a client and, unless it is external, that client's driver.
+type Loop struct {
+	driver *driver.Driver
+	client *aeron.Client
+	log    *slog.Logger
+
+	// core is held by whichever goroutine runs the driver and Plan.Core.
+	core  sync.Mutex
+	idler idler
+	plan  Plan
+	err   error
+}
+
+// Open starts the driver, if it is embedded, and connects to it.
+func Open(ctx context.Context, cfg Config) (*Loop, error) {
+	l := &Loop{log: cfg.Logger, idler: idler{mode: cfg.Idle}}
+	if l.log == nil {
+		l.log = slog.Default()
+	}
+	dir := cfg.Driver.Dir
+	if !cfg.External {
+		cfg.Driver.Invoked, cfg.Driver.Logger = true, l.log
+		var err error
+		if l.driver, err = driver.Start(cfg.Driver); err != nil {
+			return nil, err
+		}
+		dir = l.driver.Dir()
+	}
+	err := l.alongside(func() (err error) {
+		l.client, err = aeron.Connect(ctx, aeron.Config{
+			Dir: dir, Name: cfg.Name, Logger: l.log, PreTouch: !cfg.External, OnCommand: l.Wake, OnChange: l.Wake,
+		})
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, l.closeDriver())
+	}
+	return l, nil
+}
+
+// Env returns the surroundings for one more agent.
+func (l *Loop) Env() host.Env { return native.Env(l.client, l.log, l.Wake) }
+
+// Client is the loop's connection to the driver.
+func (l *Loop) Client() *aeron.Client { return l.client }
+
+// Driver is nil when the driver is external.
+func (l *Loop) Driver() *driver.Driver { return l.driver }
+
+// Wake ends the loop's sleep. It is safe from any goroutine.
+func (l *Loop) Wake() {
+	if l.driver != nil {
+		l.driver.Wake()
+	}
+}
+
+// Run makes passes until a step fails, and returns its error, or until ctx ends, and returns nil.
+// The caller then closes its agents, and last the loop.
+func (l *Loop) Run(ctx context.Context, plan Plan) error {
+	l.core.Lock()
+	defer l.core.Unlock()
+	l.plan, l.err = plan, nil
+	defer context.AfterFunc(ctx, l.Wake)()
+	var relief *standby
+	if plan.Guest != nil {
+		relief = startStandby(l)
+		defer relief.stop()
+	}
+	for work := 1; l.err == nil && ctx.Err() == nil; {
+		now := l.wait(work, longestSleep)
+		work = l.runCore(now)
+		if relief != nil && l.err == nil {
+			work += relief.runGuest(now)
+		}
+		work += l.finishPass()
+	}
+	return l.err
+}
+
+// wait idles if the last pass found no work, and returns the time at which the next one begins.
+func (l *Loop) wait(work int, limit time.Duration) time.Time {
+	var sleep time.Duration
+	if l.idler.shouldSleep(work, l.driver == nil) {
+		sleep = limit
+		if l.plan.Due != nil {
+			sleep = min(sleep, l.plan.Due(time.Now()))
+		}
+	}
+	switch {
+	case l.driver == nil:
+		l.idler.sleepBlind(sleep)
+	case l.driver.Clients() > 1:
+		l.driver.Wait(min(sleep, blindSleep))
+	default:
+		l.driver.Wait(sleep)
+	}
+	return time.Now()
+}
+
+func (l *Loop) runCore(now time.Time) (work int) {
+	if l.driver != nil {
+		work = l.driver.Receive()
+	}
+	for _, step := range l.plan.Core {
+		done, err := step(now)
+		if err != nil {
+			l.err = err
+			break
+		}
+		if done > 0 && l.driver != nil {
+			l.driver.Send()
+		}
+		work += done
+	}
+	return work
+}
+
+func (l *Loop) finishPass() int {
+	if l.driver == nil {
+		return 0
+	}
+	work := l.driver.Send() + l.driver.Conduct()
+	if l.driver.Notified() && l.client != nil {
+		l.client.Wake()
+	}
+	return work
+}
+
+// alongside keeps the embedded driver running while job waits on it.
+func (l *Loop) alongside(job func() error) error {
+	if l.driver == nil {
+		return job()
+	}
+	done := make(chan error, 1)
+	go func() {
+		done <- job()
+		l.Wake()
+	}()
+	for {
+		select {
+		case err := <-done:
+			return err
+		default:
+			l.driver.Wait(blindSleep)
+			l.driver.Receive()
+			l.driver.Send()
+			l.driver.Conduct()
+		}
+	}
+}
+
+// Close lets what the agents sent last get out, and then stops the client and the embedded driver.
+func (l *Loop) Close() error {
+	err := l.alongside(func() error {
+		err := l.client.Close()
+		if l.driver != nil {
+			time.Sleep(linger)
+		}
+		return err
+	})
+	return errors.Join(err, l.closeDriver())
+}
+
+func (l *Loop) closeDriver() error {
+	if l.driver == nil {
+		return nil
+	}
+	return l.driver.Close()
+}
