@@ -18,10 +18,10 @@ func (c *Client) Record(ctx context.Context, publication *aeron.PublicationInfo)
 	uri = uri.WithInt(channel.SessionID, int64(publication.SessionID))
 	undo := func(*Call) { c.poller.StopRecordingChannel(uri.String(), publication.StreamID) }
 	watch, err := c.watchCall(ctx, func(p *Poller) *Call { return p.StartRecording(uri.String(), publication.StreamID, Local, true) }, undo)
-	defer watch.Close()
 	if err != nil {
 		return Null, err
 	}
+	defer watch.Close()
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout,
 		fmt.Errorf("%w: it has seen no publication %s on its own driver", ErrTimeout, uri))
 	defer cancel()

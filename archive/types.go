@@ -125,9 +125,11 @@ var (
 type Error = archiveclient.Error
 
 // ErrorCode is the archive's reason for a refusal. errors.Is(err, code) matches an *Error with that code.
-type ErrorCode = archiveclient.ErrorCode
+type ErrorCode = archiveclient.ErrorCode //nolint:errname // It is the code of an Error.
 
 // The codes of the control protocol.
+//
+//nolint:errname // They are codes first, and errors only so that errors.Is takes them.
 const (
 	CodeGeneric                      = archiveclient.CodeGeneric
 	CodeActiveListing                = archiveclient.CodeActiveListing

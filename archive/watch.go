@@ -44,7 +44,7 @@ func (c *Client) Watch() *Watch {
 	return w
 }
 
-// watchCall makes a request, and watches what follows from it alone. The watch must be closed in any case.
+// watchCall makes a request, and watches what follows from it alone.
 func (c *Client) watchCall(ctx context.Context, request func(*Poller) *Call, abandon func(*Call)) (*Watch, error) {
 	w := &Watch{client: c}
 	_, err := c.finish(ctx, func(p *Poller) *Call {
@@ -52,7 +52,11 @@ func (c *Client) watchCall(ctx context.Context, request func(*Poller) *Call, aba
 		w.only, c.watches = new(call.CorrelationID()), append(c.watches, w)
 		return call
 	}, abandon)
-	return w, err
+	if err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
 }
 
 func (c *Client) broadcast(n notice) {

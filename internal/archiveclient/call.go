@@ -2,15 +2,13 @@ package archiveclient
 
 import "time"
 
-// kind says what answers a request.
+// kind says what answers a request. The zero value is one control response.
 type kind uint8
 
 const (
-	// plain is answered by one control response.
-	plain kind = iota
 	// unanswered is done once it is sent.
-	unanswered
-	// exclusive is answered like plain, but an archive refuses it while a listing runs.
+	unanswered kind = iota + 1
+	// exclusive is answered by one control response, but an archive refuses it while a listing runs.
 	exclusive
 	// listing is answered by descriptors: as many as were asked for, or fewer and then an "unknown" response.
 	listing

@@ -148,7 +148,7 @@ func TestAReplayThatNoOneWaitsForIsStopped(t *testing.T) {
 	c.StopReplayOf(start)
 	s.ok(start.CorrelationID(), 77)
 	s.until(func() bool { return len(s.requests) == 2 })
-	assert.EqualValues(t, archivemsg.StopReplayRequestID, s.requests[1].template)
+	assert.Equal(t, archivemsg.StopReplayRequestID, s.requests[1].template)
 }
 
 func TestBadRequestsFailAloneAndNameTheCause(t *testing.T) {

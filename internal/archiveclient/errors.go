@@ -20,9 +20,11 @@ var (
 )
 
 // ErrorCode is the archive's reason for a refusal. errors.Is(err, code) matches an *Error with that code.
-type ErrorCode int32
+type ErrorCode int32 //nolint:errname // It is the code of an Error.
 
 // The codes of the control protocol.
+//
+//nolint:errname // They are codes first, and errors only so that errors.Is takes them.
 const (
 	CodeGeneric ErrorCode = iota
 	CodeActiveListing

@@ -6,31 +6,31 @@ import (
 	"github.com/skein/skein/internal/codec/archivemsg"
 )
 
-// StartPosition's result is where a recording starts.
+// StartPosition asks where a recording starts.
 func (c *Client) StartPosition(recordingID int64) *Call {
 	id := c.nextID()
 	return c.submit("start position", id, &archivemsg.StartPositionRequest{CorrelationID: id, RecordingID: recordingID})
 }
 
-// StopPosition's result is where a recording stopped, or Null while it is active.
+// StopPosition asks where a recording stopped, which is Null while it is active.
 func (c *Client) StopPosition(recordingID int64) *Call {
 	id := c.nextID()
 	return c.submit("stop position", id, &archivemsg.StopPositionRequest{CorrelationID: id, RecordingID: recordingID})
 }
 
-// RecordingPosition's result is how far an active recording has come, or Null when it is not active.
+// RecordingPosition asks how far an active recording has come, which is Null when it is not active.
 func (c *Client) RecordingPosition(recordingID int64) *Call {
 	id := c.nextID()
 	return c.submit("recording position", id, &archivemsg.RecordingPositionRequest{CorrelationID: id, RecordingID: recordingID})
 }
 
-// MaxRecordedPosition's result is how far a recording has come, active or not.
+// MaxRecordedPosition asks how far a recording has come, active or not.
 func (c *Client) MaxRecordedPosition(recordingID int64) *Call {
 	id := c.nextID()
 	return c.submit("max recorded position", id, &archivemsg.MaxRecordedPositionRequest{CorrelationID: id, RecordingID: recordingID})
 }
 
-// FindLastMatching's result is the newest recording from minRecordingID on with that session and stream,
+// FindLastMatching asks for the newest recording from minRecordingID on with that session and stream,
 // whose original channel contains channelFragment; or Null.
 func (c *Client) FindLastMatching(minRecordingID int64, channelFragment string, streamID, sessionID int32) *Call {
 	id := c.nextID()

@@ -81,7 +81,7 @@ func (c *Client) StartReplay(recordingID int64, replayChannel string, streamID i
 	return r.call
 }
 
-// ReplayToken's result lets one replay request arrive from outside this session. StartReplay gets its own.
+// ReplayToken asks for a token that lets one replay request arrive from outside this session. StartReplay gets its own.
 func (c *Client) ReplayToken(recordingID int64) *Call {
 	id := c.nextID()
 	return c.submit("replay token", id, &archivemsg.ReplayTokenRequest{CorrelationID: id, RecordingID: recordingID})

@@ -115,7 +115,7 @@ func (s *script) Close() error { return nil }
 func (s *script) onRequest(msg []byte, _ *stream.Reader) stream.Action {
 	header, err := sbe.ReadHeader(msg)
 	require.NoError(s.t, err)
-	r := request{template: int(header.TemplateID), sessionID: int64(binary.LittleEndian.Uint64(msg[8:]))}
+	r := request{template: header.TemplateID, sessionID: int64(binary.LittleEndian.Uint64(msg[8:]))}
 	if len(msg) >= 24 {
 		r.correlationID = int64(binary.LittleEndian.Uint64(msg[16:]))
 	}

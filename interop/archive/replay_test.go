@@ -2,6 +2,7 @@ package archive
 
 import (
 	"errors"
+	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -59,9 +60,10 @@ var replayCases = cases{
 		f := s.append(s.start(ipc), 10)
 		s.holds(f.id, 0, 10)
 		s.expect(s.replay(f.id, following), 0, 290, func(number int, _ archive.Message) {
-			if number == 289 {
+			switch number {
+			case 289:
 				s.stop(f)
-			} else if number == f.next-1 {
+			case f.next - 1:
 				s.append(f, 20)
 			}
 		})
@@ -78,6 +80,16 @@ var replayCases = cases{
 				limit.Set(40 * span)
 			}
 		})
+	},
+	"allocates nothing for a message": func(s *session) {
+		const count = 20_000
+		f := s.start("aeron:ipc?term-length=1m")
+		for range count {
+			s.offer(f, 8)
+		}
+		id := s.stop(s.append(f, 0))
+		// Starting a replay allocates, and so do the archives that share this process.
+		assert.Less(s, testing.AllocsPerRun(1, func() { require.NoError(s, lastError(s.replay(id, everything))) }), count/4.0)
 	},
 	"leaving the loop stops the replay": func(s *session) {
 		id := s.stopped(300)
