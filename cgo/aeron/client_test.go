@@ -168,7 +168,38 @@ func TestAWaitEndsWithItsContextOrItsClient(t *testing.T) {
 	require.EqualError(t, r.Err(), "client is closed")
 }
 
-func TestTheDriversCodesMatchTheirSentinels(t *testing.T) {
-	assert.ErrorIs(t, &aeron.Error{Code: aeron.CodeTemporarilyUnavailable}, aeron.ErrTemporarilyUnavailable)
-	assert.NotErrorIs(t, &aeron.Error{Code: aeron.CodeGeneric}, aeron.ErrTemporarilyUnavailable)
+func TestAnEndpointThatIsStillClosingIsTemporarilyUnavailable(t *testing.T) {
+	d, cycle := invoked(t)
+	r := connect(t, aeron.Config{Dir: d.Dir()})
+	channel := udp(t)
+	add := func(run func()) (sub *aeron.Subscription, err error) {
+		pending := r.AddSubscriptionAsync(channel, r.streamID)
+		await(t, "an answer", func() (done bool) {
+			run()
+			sub, done, err = pending.Poll()
+			return done
+		})
+		return sub, err
+	}
+	sub, err := add(cycle)
+	require.NoError(t, err)
+	sub.Close()
+	// The socket stays open for as long as the driver's receiver does not run.
+	_, err = add(func() { d.Conduct() })
+	require.ErrorIs(t, err, aeron.ErrTemporarilyUnavailable)
+
+	added := make(chan error, 1)
+	go func() {
+		_, err := r.AddSubscription(t.Context(), channel, r.streamID)
+		added <- err
+	}()
+	for range 30 {
+		d.Conduct()
+		time.Sleep(time.Millisecond)
+	}
+	await(t, "the blocking add", func() bool {
+		cycle()
+		return len(added) > 0
+	})
+	require.NoError(t, <-added)
 }

@@ -25,7 +25,7 @@ const (
 	shortestPause = 20 * time.Microsecond
 	// timerPause is the least that a Go timer waits in an idle process.
 	timerPause    = time.Millisecond
-	longestPause  = 8 * time.Millisecond
+	longestPause  = 16 * time.Millisecond
 	sweepInterval = 50 * time.Millisecond
 )
 
@@ -146,6 +146,11 @@ func (k *conductor) readAnswers() (read bool) {
 			break
 		}
 		k.settle()
+		// The driver gives a client its heartbeat counter with its first add. Until then C would search all
+		// counters for it on every tick, and not just once for each keep-alive.
+		if native.time_of_last_service_ns-native.time_of_last_keepalive_ns > C.int64_t(keepAliveInterval) {
+			native.time_of_last_keepalive_ns = native.time_of_last_service_ns
+		}
 		cursor := int64(native.to_client_buffer.next_record)
 		if k.client.newsRead.Swap(cursor) == cursor {
 			break
@@ -155,7 +160,7 @@ func (k *conductor) readAnswers() (read bool) {
 	return read
 }
 
-// fail ends the client. It is the C client's cause, and not the user's Close, only if it came first.
+// fail ends the client and reports why, unless it has already ended.
 func (k *conductor) fail(cause error) {
 	if err := fmt.Errorf("%w: %w", ErrClientClosed, cause); k.client.finish(err) {
 		k.handle(func() { k.cfg.OnError(err) })

@@ -34,6 +34,7 @@ var (
 	// ErrClientTimeout says that this process stood still for longer than the driver's client liveness time-out.
 	ErrClientTimeout = errors.New("client timed out")
 	// ErrTemporarilyUnavailable matches a refused add that may succeed later, as when an endpoint is still closing.
+	// The blocking adds of publications and subscriptions try again by themselves.
 	ErrTemporarilyUnavailable = stream.ErrTemporarilyUnavailable
 	// ErrInvalidChannel matches a channel that this package or the driver refused.
 	ErrInvalidChannel = channel.ErrInvalid

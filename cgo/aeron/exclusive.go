@@ -24,7 +24,7 @@ type ExclusivePublication struct {
 
 // AddExclusivePublication adds a publication with a new session.
 func (c *Client) AddExclusivePublication(ctx context.Context, channel string, streamID int32) (*ExclusivePublication, error) {
-	return c.AddExclusivePublicationAsync(channel, streamID).Wait(ctx)
+	return persist(ctx, func() *Pending[*ExclusivePublication] { return c.AddExclusivePublicationAsync(channel, streamID) })
 }
 
 // AddExclusivePublicationAsync is AddExclusivePublication without the wait.

@@ -2,9 +2,11 @@ package aeron
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Pending is a request that the driver has yet to answer. It is safe for concurrent use.
@@ -45,6 +47,18 @@ func (p *Pending[T]) Wait(ctx context.Context) (T, error) {
 	}
 	value, _, err := p.Poll()
 	return value, err
+}
+
+// persist waits for a request, and repeats it for about five seconds while its endpoint is still closing.
+func persist[T any](ctx context.Context, start func() *Pending[T]) (T, error) {
+	const attempts, interval = 1000, 5 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		value, err := start().Wait(ctx)
+		if attempt == attempts || ctx.Err() != nil || !errors.Is(err, ErrTemporarilyUnavailable) {
+			return value, err
+		}
+		time.Sleep(interval)
+	}
 }
 
 // Cancel releases whatever the request made or will make, unless Poll or Wait has handed it out.

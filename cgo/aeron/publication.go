@@ -46,7 +46,7 @@ const (
 
 // AddPublication adds a publication that shares its log and session with all others of that channel and stream.
 func (c *Client) AddPublication(ctx context.Context, channel string, streamID int32) (*Publication, error) {
-	return c.AddPublicationAsync(channel, streamID).Wait(ctx)
+	return persist(ctx, func() *Pending[*Publication] { return c.AddPublicationAsync(channel, streamID) })
 }
 
 // AddPublicationAsync is AddPublication without the wait.

@@ -34,7 +34,7 @@ type Subscription struct {
 
 // AddSubscription subscribes to a channel and stream. Its images arrive later.
 func (c *Client) AddSubscription(ctx context.Context, channel string, streamID int32) (*Subscription, error) {
-	return c.AddSubscriptionAsync(channel, streamID).Wait(ctx)
+	return persist(ctx, func() *Pending[*Subscription] { return c.AddSubscriptionAsync(channel, streamID) })
 }
 
 // AddSubscriptionAsync is AddSubscription without the wait.
