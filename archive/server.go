@@ -122,7 +122,9 @@ func (c *ServerConfig) over(server archiveserver.Config) archiveserver.Config {
 		}
 	}
 	if authorise := c.Authorise; authorise != nil {
-		server.Authorise = func(principal []byte, action archiveserver.Action) bool { return authorise(principal, ServerAction(action)) }
+		server.Authorise = func(principal []byte, action archiveserver.Action) bool {
+			return authorise(principal, ServerAction(action))
+		}
 	}
 	return server
 }

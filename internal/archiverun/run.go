@@ -40,13 +40,7 @@ func Start(ctx context.Context, cfg archiveserver.Config, loopCfg loop.Config) (
 	announce := sync.OnceFunc(func() { close(ready) })
 	go func() {
 		defer close(a.done)
-		err := l.Run(running, loop.Plan{Core: []loop.Step{func(now time.Time) (int, error) {
-			work, err := server.Poll(now)
-			if work > 0 && server.Ready() {
-				announce()
-			}
-			return work, err
-		}}})
+		err := l.Run(running, planFor(server, announce))
 		a.err = errors.Join(err, server.Close(), l.Close())
 	}()
 	select {
@@ -57,6 +51,28 @@ func Start(ctx context.Context, cfg archiveserver.Config, loopCfg loop.Config) (
 	case <-ctx.Done():
 		return nil, errors.Join(context.Cause(ctx), a.Close())
 	}
+}
+
+// Nothing wakes the loop when another client offers over IPC or makes room for a replay. So a nap lasts a
+// fraction of the time since there was work: short amid traffic, and soon as long as the loop allows.
+const (
+	shortestNap = 20 * time.Microsecond
+	napFraction = 4
+)
+
+func planFor(server *archiveserver.Server, onReady func()) loop.Plan {
+	var lastWork time.Time
+	poll := func(now time.Time) (int, error) {
+		work, err := server.Poll(now)
+		if work > 0 {
+			if lastWork = now; server.Ready() {
+				onReady()
+			}
+		}
+		return work, err
+	}
+	due := func(now time.Time) time.Duration { return max(now.Sub(lastWork)/napFraction, shortestNap) }
+	return loop.Plan{Core: []loop.Step{poll}, Due: due}
 }
 
 // ArchiveID is the id in the keys of the archive's counters.

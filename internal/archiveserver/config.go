@@ -32,7 +32,8 @@ type Config struct {
 	// LocalControlChannel takes requests over IPC.
 	LocalControlChannel  string
 	LocalControlStreamID int32
-	// ControlTermLength and ControlMTU apply to response channels that do not name their own.
+	// ControlTermLength and ControlMTU apply to response channels that do not name their own. The first
+	// also applies to requests to a source archive.
 	ControlTermLength, ControlMTU int32
 	// EventsChannel turns on recording events.
 	EventsChannel  string
@@ -52,14 +53,17 @@ type Config struct {
 	Unsynced bool
 	// CatalogUnsynced does the same for the catalog. It requires Unsynced.
 	CatalogUnsynced bool
+	// CachedWrites sends synced frames through the page cache even when no replay is following them. That
+	// costs processor time, and speeds up a replay that comes soon after.
+	CachedWrites bool
 	// Checksum is put in each recorded frame. Replays check the frames that were recorded with one.
 	Checksum segment.Checksum
 	// VerifyAll makes replays demand a checksum in every frame, as for recordings by a Java archive that had them on.
 	VerifyAll bool
 	// SegmentLength is a power of two, by default 128 MiB. A recording with longer terms uses its term length.
 	SegmentLength int32
-	// MaxIOLength is the most that one read or write moves, by default 1 MiB. Each recording and each replay
-	// has up to two buffers of this length.
+	// MaxIOLength is the most that one read of a stream or a file moves, by default 1 MiB. A replay has two
+	// buffers of this length, an unsynced recording one, and a synced one the equal of eight.
 	MaxIOLength int32
 	// LowStorageThreshold refuses new recordings once no more bytes than this are free. The default is
 	// SegmentLength, and a negative value turns the check off.

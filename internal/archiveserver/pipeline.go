@@ -10,20 +10,19 @@ import (
 	"github.com/skein/skein/internal/stream"
 )
 
+// readsPerSync lets a sync cover several of the longest reads, so that its fixed cost does not cap the rate.
+const readsPerSync = 4
+
 // pipeline moves frames from an image to a recording's segments, and allocates nothing while it does.
 //
 // Unsynced, each step writes what it has gathered. Synced, a worker writes and syncs one batch while the
 // loop gathers the next, so the slower the disk, the more each sync covers.
 type pipeline struct {
-	jobs    *jobs
-	stats   *stats
-	dir     segment.Dir
+	server  *Server
 	layout  segment.Layout
 	image   stream.Image
 	counter stream.Counter
 	consume func(block []byte) int
-	// newBatch is called off the loop, as a batch is large.
-	newBatch func() *segment.Batch
 
 	// recorded is what the counter shows. It never passes what is safe at the configured level.
 	recorded  int64
@@ -38,6 +37,7 @@ type pipeline struct {
 	inFlight bool
 	writer   *segment.Writer
 	writing  *segment.Batch
+	cache    bool
 	rollTo   *spare
 	took     time.Duration
 
@@ -54,9 +54,8 @@ type spare struct {
 
 func (p *pipeline) initPipeline(s *Server, image stream.Image, layout segment.Layout, position int64) {
 	*p = pipeline{
-		jobs: &s.jobs, stats: &s.stats, dir: s.dir, layout: layout, image: image, recorded: position,
+		server: s, layout: layout, image: image, recorded: position,
 		nextBase: layout.Base(position) + int64(layout.SegmentLength),
-		newBatch: func() *segment.Batch { return segment.NewBatch(layout, s.cfg.Checksum, int(s.cfg.MaxIOLength)) },
 	}
 	p.consume, p.commit.Run = p.gather, p.write
 	if !s.cfg.Unsynced {
@@ -66,11 +65,15 @@ func (p *pipeline) initPipeline(s *Server, image stream.Image, layout segment.La
 
 // useWriter runs on the clerk.
 func (p *pipeline) useWriter(writer *segment.Writer) {
-	p.writer, p.gathering = writer, p.newBatch()
-	p.gathering.Reset(writer.Position())
-	if p.writing = p.gathering; !p.dir.Unsynced {
-		p.writing = p.newBatch()
+	cfg := &p.server.cfg
+	if p.writer = writer; cfg.Unsynced {
+		p.gathering = segment.NewBatch(p.layout, cfg.Checksum, int(cfg.MaxIOLength))
+		p.writing = p.gathering
+	} else {
+		p.gathering = segment.NewBatch(p.layout, cfg.Checksum, readsPerSync*int(cfg.MaxIOLength))
+		p.writing = segment.NewBatch(p.layout, cfg.Checksum, readsPerSync*int(cfg.MaxIOLength))
 	}
+	p.gathering.Reset(writer.Position())
 }
 
 func (p *pipeline) step(read bool) (work int) {
@@ -78,7 +81,8 @@ func (p *pipeline) step(read bool) (work int) {
 		p.onWritten(p.commit.Err())
 		work++
 	}
-	if room := p.gathering.Room(); read && room > 0 && p.failure == nil && p.image.Read(stream.NoLimit, room, p.consume) > 0 {
+	room := min(p.gathering.Room(), int(p.server.cfg.MaxIOLength))
+	if read && room > 0 && p.failure == nil && p.image.Read(stream.NoLimit, room, p.consume) > 0 {
 		work++
 	}
 	if p.gathering.Len() == 0 || p.broken {
@@ -93,10 +97,15 @@ func (p *pipeline) step(read bool) (work int) {
 	if p.handOver(); p.worker == nil {
 		p.onWritten(p.write())
 	} else {
-		p.inFlight = true
+		p.inFlight, p.cache = true, p.server.cfg.CachedWrites || p.followed()
 		p.worker.Start(&p.commit)
 	}
 	return work + 1
+}
+
+// followed reports that a replay will want what is written next.
+func (p *pipeline) followed() bool {
+	return p.server.replayBelow(p.layout.RecordingID, segment.Onward) != nil
 }
 
 func (p *pipeline) gather(block []byte) int {
@@ -109,8 +118,8 @@ func (p *pipeline) gather(block []byte) int {
 
 func (p *pipeline) prepareNext() {
 	next, base := &spare{}, p.nextBase
-	next.task = host.Go(p.jobs.clerk, func() (err error) {
-		next.segment, err = p.dir.NewSpare(p.layout, base)
+	next.task = host.Go(p.server.jobs.clerk, func() (err error) {
+		next.segment, err = p.server.dir.NewSpare(p.layout, base)
 		return err
 	})
 	p.next = next
@@ -129,9 +138,9 @@ func (p *pipeline) handOver() {
 }
 
 func (p *pipeline) write() error {
-	start := p.stats.start()
-	err := p.writer.Write(p.writing)
-	p.took = p.stats.since(start)
+	start := p.server.stats.start()
+	err := p.writer.Write(p.writing, p.cache)
+	p.took = p.server.stats.since(start)
 	if err != nil || p.rollTo == nil {
 		return err
 	}
@@ -146,7 +155,7 @@ func (p *pipeline) write() error {
 func (p *pipeline) onWritten(err error) {
 	p.inFlight, p.recorded = false, p.writer.Position()
 	p.counter.Set(p.recorded)
-	p.stats.writes.add(p.writing.Len(), p.took)
+	p.server.stats.writes.add(p.writing.Len(), p.took)
 	p.writing.Reset(p.recorded)
 	if err != nil {
 		p.broken, p.failure = true, cmp.Or(p.failure, err)
@@ -172,7 +181,7 @@ func (p *pipeline) closeFiles() error {
 	err := p.writer.Close()
 	for _, unused := range []*spare{p.next, p.rollTo} {
 		if unused != nil && unused.segment != nil {
-			err = errors.Join(err, p.dir.DropSpare(unused.segment))
+			err = errors.Join(err, p.server.dir.DropSpare(unused.segment))
 		}
 	}
 	return err
@@ -184,7 +193,7 @@ func (p *pipeline) release() {
 		p.counter.Close()
 	}
 	if p.worker != nil {
-		p.jobs.idle = append(p.jobs.idle, p.worker)
+		p.server.jobs.idle = append(p.server.jobs.idle, p.worker)
 	}
 	p.gathering, p.writing = nil, nil
 }

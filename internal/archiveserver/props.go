@@ -53,6 +53,7 @@ func (c *Config) readFiles(set *props.Set) {
 	if c.CatalogUnsynced = set.Int(catalogLevel, 1, 0, 2) == 0; c.CatalogUnsynced && !c.Unsynced {
 		set.Reject(catalogLevel, "1 or 2 unless "+fileLevel+" is 0")
 	}
+	c.CachedWrites = set.Bool("skein.archive.cached.writes", false)
 	c.Checksum, _ = readChecksum(set, "aeron.archive.record.checksum")
 	replayChecksum, given := readChecksum(set, "aeron.archive.replay.checksum")
 	c.VerifyAll = given && replayChecksum != segment.NoChecksum

@@ -31,9 +31,8 @@ const (
 
 // recorder takes one image into one recording, from its entry in the catalog to its stop position.
 type recorder struct {
-	server *Server
-	sub    *subscription
-	state  recorderState
+	sub   *subscription
+	state recorderState
 	// stopping is set once nothing more is to be taken from the image.
 	stopping bool
 	// imageEnded says that the image brought that about, and reachedEnd that it did by an end of stream.
@@ -68,7 +67,7 @@ func (s *Server) startRecorder(sub *subscription, image stream.Image) error {
 	if !s.cfg.Unsynced {
 		rec.Durable = join
 	}
-	r := &recorder{server: s, sub: sub, joinPosition: join, announced: join, checkpointed: join}
+	r := &recorder{sub: sub, joinPosition: join, announced: join, checkpointed: join}
 	r.initPipeline(s, image, rec.Layout, join)
 	s.recorders = append(s.recorders, r)
 	var stale []string

@@ -141,20 +141,21 @@ func (r *replay) send(p *piece) (work int) {
 }
 
 // abort ends the replay without an end of stream, so that no subscriber takes a part for the whole.
+// The error goes first: a client that sees the image close looks for it.
 func (r *replay) abort(cause error) {
 	if r.closed {
 		return
-	}
-	if r.pub != nil {
-		r.pub.Revoke()
-	} else {
-		r.adding.Cancel()
 	}
 	switch {
 	case cause != nil:
 		r.owner.fail(fmt.Errorf("replay of recording %d: %w", r.recordingID, cause))
 	case r.pub == nil:
 		r.owner.refuse(fmt.Errorf("replay of recording %d was stopped before it began", r.recordingID))
+	}
+	if r.pub != nil {
+		r.pub.Revoke()
+	} else {
+		r.adding.Cancel()
 	}
 	r.release()
 }

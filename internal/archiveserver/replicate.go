@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/channel"
@@ -107,8 +108,12 @@ func (s *Server) sourceConfig(m *archivemsg.ReplicateRequest2, route channel.URI
 		cfg.Credentials = archiveclient.StaticCredentials(slices.Clone(m.EncodedCredentials))
 	}
 	requests, err := parseChannel(m.SrcControlChannel)
-	if err != nil || requests.IsIPC() {
+	if err != nil {
 		return cfg, err
+	}
+	cfg.RequestChannel = requests.WithDefault(channel.TermLength, strconv.Itoa(int(s.cfg.ControlTermLength))).String()
+	if requests.IsIPC() {
+		return cfg, nil
 	}
 	cfg.ResponseChannel = cmp.Or(cfg.ResponseChannel, s.cfg.ReplicationResponseChannel,
 		anyPortOn(route.String()), anyPortOn(s.cfg.ControlChannel))

@@ -58,6 +58,14 @@ func TestReplicationCopiesInStagesOverALossyNetwork(t *testing.T) {
 	})
 }
 
+func TestReplicationUsesTheConfiguredControlTermLength(t *testing.T) {
+	src, dst := newPair(t, archiveserver.Config{ControlTermLength: 256 << 10})
+	requests := added(src.user, src.streams.AddSubscription(src.cfg.ControlChannel, archiveclient.DefaultRequestStreamID))
+	dst.copyFrom(src, src.record().id, archiveclient.ReplicationParams{})
+	dst.signal(archiveclient.SignalReplicate)
+	require.EqualValues(t, 256<<10, requests.Images()[0].Info().TermLength)
+}
+
 func TestOneRecordingIsReplicatedBackToBack(t *testing.T) {
 	src, dst := newPair(t, archiveserver.Config{})
 	s := src.record().send(20).stop()

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/skein/skein/internal/frame"
 )
@@ -13,7 +14,10 @@ type Batch struct {
 	capacity int
 
 	// data is what the segment holds from start on. It stops short of end after a long padding frame.
+	// It lies in buffer as it does in the file's pages, after lead bytes.
 	data       []byte
+	buffer     []byte
+	lead       int
 	start, end int64
 	segmentEnd int64
 	full       bool
@@ -22,13 +26,30 @@ type Batch struct {
 // NewBatch holds capacity bytes, or one frame if that is longer. Reset must come before Add.
 func NewBatch(l Layout, checksum Checksum, capacity int) *Batch {
 	capacity = min(capacity, int(l.SegmentLength))
-	return &Batch{layout: l, checksum: checksum, capacity: capacity, data: make([]byte, 0, capacity)}
+	return &Batch{layout: l, checksum: checksum, capacity: capacity, buffer: alignedBuffer(capacity + 2*pageLength)}
+}
+
+// alignedBuffer starts on a page of memory, as direct I/O requires.
+func alignedBuffer(length int) []byte {
+	buffer := make([]byte, length+pageLength)
+	skip := -uintptr(unsafe.Pointer(&buffer[0])) & (pageLength - 1)
+	return buffer[skip:][:length]
+}
+
+// pages is the batch as whole pages, given the page that it starts in.
+func (b *Batch) pages(first *[pageLength]byte) []byte {
+	used := b.lead + len(b.data)
+	pages := b.buffer[:(used+pageLength-1)&^(pageLength-1)]
+	copy(pages, first[:b.lead])
+	clear(pages[used:])
+	return pages
 }
 
 // Reset empties the batch, to gather the frames from position on.
 func (b *Batch) Reset(position int64) {
-	b.data, b.start, b.end, b.full = b.data[:0], position, position, false
-	b.segmentEnd = b.layout.Base(position) + int64(b.layout.SegmentLength)
+	base := b.layout.Base(position)
+	b.lead, b.segmentEnd = int((position-base)%pageLength), base+int64(b.layout.SegmentLength)
+	b.data, b.start, b.end, b.full = b.buffer[b.lead:b.lead], position, position, false
 }
 
 // End is the position after the last frame.
@@ -90,7 +111,10 @@ func (b *Batch) addData(block []byte) int {
 			b.full = true
 			return 0
 		}
-		room = first
+		if room = first; len(b.buffer) < first+2*pageLength {
+			b.buffer = alignedBuffer(maxDataSpan + 2*pageLength)
+			b.data = b.buffer[b.lead:b.lead]
+		}
 	}
 	stored := len(b.data)
 	b.data = append(b.data, block[:min(room, len(block))&^(frame.Alignment-1)]...)

@@ -50,7 +50,7 @@ func BenchmarkRead(b *testing.B) {
 			block, batch := blockOf(frames, length), segment.NewBatch(layout, segment.CRC32C, 1<<20)
 			batch.Reset(0)
 			_, err = batch.Add(block)
-			require.NoError(b, errors.Join(err, writer.Write(batch), writer.Close()))
+			require.NoError(b, errors.Join(err, writer.Write(batch, true), writer.Close()))
 			b.SetBytes(int64(len(block)))
 			for b.Loop() {
 				reader := dir.NewReader(layout, 0)
@@ -63,7 +63,7 @@ func BenchmarkRead(b *testing.B) {
 }
 
 func BenchmarkSyncedWrite(b *testing.B) {
-	for _, length := range []int{96, 4 << 10, 32 << 10, 256 << 10, 1 << 20} {
+	for _, length := range []int{96, 4 << 10, 32 << 10, 256 << 10, 4 << 20} {
 		b.Run(fmt.Sprintf("%dB", length), func(b *testing.B) {
 			layout := segment.Layout{TermLength: segment.MaxLength, SegmentLength: segment.MaxLength}
 			writer, err := segment.Dir{FS: disk.OS, Path: b.TempDir()}.NewWriter(layout, 0)
@@ -73,7 +73,7 @@ func BenchmarkSyncedWrite(b *testing.B) {
 			for b.Loop() {
 				batch.Reset(writer.Position() % segment.MaxLength)
 				_, _ = batch.Add(block)
-				if err := writer.Write(batch); err != nil {
+				if err := writer.Write(batch, false); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
 
-const termLength = 4 << 10
+const termLength = 8 << 10
 
 // recording is a stream of seeded frames, and its files.
 type recording struct {
@@ -26,6 +27,8 @@ type recording struct {
 	// starts has the position of each frame, and then the end.
 	starts []int64
 	frames []frame.Frame
+	// afterWrite, if set, is given each new position.
+	afterWrite func(int64)
 }
 
 func newRecording(t *testing.T, seed uint64) *recording {
@@ -51,7 +54,7 @@ func (r *recording) nextFrame() frame.Frame {
 		h.Length = r.frames[n-1].Length()
 	}
 	if room := int(termLength - offset); h.Length > room || r.rand.IntN(50) == 0 {
-		h.Type, h.Length = frame.TypePadding, min(8*h.Length, room)
+		h.Type, h.Length = frame.TypePadding, min(20*h.Length, room)
 	}
 	f := make(frame.Frame, frame.Align(h.Length))
 	for i := range f {
@@ -74,7 +77,10 @@ func (r *recording) write(blocks int, checksum segment.Checksum) {
 		for len(block) > 0 {
 			batch.Reset(writer.Position())
 			taken, err := batch.Add(block)
-			require.NoError(r.t, errors.Join(err, writer.Write(batch)))
+			require.NoError(r.t, errors.Join(err, writer.Write(batch, r.rand.IntN(2) == 0)))
+			if r.afterWrite != nil {
+				r.afterWrite(writer.Position())
+			}
 			if block = block[taken:]; batch.FillsSegment() {
 				spare, err := r.dir.NewSpare(r.layout, batch.End())
 				require.NoError(r.t, err)
@@ -128,6 +134,22 @@ func TestFramesComeBackWithJavasChecksumOfTheAlignedPayload(t *testing.T) {
 			require.Equal(t, r.end(), end)
 		}
 	}
+}
+
+// Direct and cached writes to one file, and reads in between, rely on the kernel to keep them coherent.
+func TestRealFileReadsBackBetweenDirectAndCachedWrites(t *testing.T) {
+	r := newRecording(t, 1)
+	r.dir, r.layout.Checksummed = segment.Dir{FS: disk.OS, Path: t.TempDir()}, everywhere
+	r.afterWrite = func(position int64) {
+		_, err := r.dir.Walk(r.layout, r.starts[0], position, func(int64, frame.Frame) bool { return true })
+		require.NoError(t, err)
+	}
+	for range 3 {
+		r.write(15, segment.CRC32C)
+	}
+	end, err := r.dir.FindEnd(r.layout, r.bases(), 0)
+	require.NoError(t, err)
+	require.Equal(t, r.end(), end)
 }
 
 func TestAnyFlippedPayloadBitIsFoundAtItsFrame(t *testing.T) {

@@ -3,30 +3,63 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
 
 	"github.com/skein/skein/internal/disk"
 )
+
+// A sync of blocks that the file already has needs no commit of the file system's journal, and takes about
+// half as long. So short synced writes are preceded by zeros, many writes' worth at a time.
+const (
+	shortWrite  = 32 << 10
+	aheadLength = 256 << 10
+)
+
+var zeros = sync.OnceValue(func() []byte { return alignedBuffer(aheadLength) })
 
 // Writer appends batches to a recording.
 //
 // A segment gets its name only when the one before it is complete and synced, because recovery, ours and
 // Java's, looks for the end of a recording in its last segment.
+//
+// Synced writes cover whole pages: they repeat the bytes before the batch and end in zeros, which read as the
+// end of the recording. They can then go around the page cache, which takes a fraction of the processor time.
 type Writer struct {
-	dir      Dir
-	layout   Layout
-	file     disk.File
-	base     int64
-	position int64
-	failed   bool
+	dir    Dir
+	layout Layout
+	output
+	base, position int64
+	failed         bool
+
+	// lastPage is what the file holds in the page of the position.
+	lastPage [pageLength]byte
 	// The writer began at first, and has written data or zeros up to written.
 	first, written int64
 }
 
-// A sync of blocks that the file already has needs no commit of the file system's journal, and takes about
-// half as long. So short synced writes are preceded by zeros, many writes' worth at a time.
-const shortWrite = 32 << 10
+// output is an open segment. It lacks direct where that is of no use or the file system refuses it.
+type output struct{ file, direct disk.File }
 
-var zeros [256 << 10]byte
+func (d Dir) outputFor(file disk.File, path string) output {
+	if d.Unsynced {
+		return output{file: file}
+	}
+	direct, err := d.FS.OpenFile(path, os.O_WRONLY|syscall.O_DIRECT)
+	if err != nil {
+		return output{file: file}
+	}
+	return output{file, direct}
+}
+
+func (o output) close() error {
+	if o.direct == nil {
+		return o.file.Close()
+	}
+	return errors.Join(o.direct.Close(), o.file.Close())
+}
 
 // NewWriter erases the segment that holds position from there on, and appends to it.
 // The recording must have no later segment.
@@ -35,18 +68,25 @@ func (d Dir) NewWriter(l Layout, position int64) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{dir: d, layout: l, file: file, base: l.Base(position), position: position, first: position}, nil
+	w := &Writer{dir: d, layout: l, base: l.Base(position), position: position, first: position}
+	offset := position - w.base
+	if _, err := file.ReadAt(w.lastPage[:offset%pageLength], offset-offset%pageLength); err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.Join(err, file.Close())
+	}
+	w.output = d.outputFor(file, d.File(l.RecordingID, w.base))
+	return w, nil
 }
 
 // Position is the end of what has been written and synced.
 func (w *Writer) Position() int64 { return w.position }
 
-// Write stores and syncs a batch that starts at the position. After an error the writer can only be closed.
-func (w *Writer) Write(b *Batch) error {
-	_, err := w.file.WriteAt(b.data, b.start-w.base)
-	if err == nil {
-		w.writeAhead(b)
-		err = w.dir.SyncFile(w.file)
+// Write stores and syncs a batch that starts at the position. With cache set it leaves a copy in the page
+// cache, for a reader that is close behind. After an error the writer can only be closed.
+func (w *Writer) Write(b *Batch, cache bool) (err error) {
+	if w.dir.Unsynced {
+		_, err = w.file.WriteAt(b.data, b.start-w.base)
+	} else if err = w.writePages(b, cache); err == nil {
+		err = w.file.Sync()
 	}
 	if err != nil {
 		w.failed = true
@@ -56,19 +96,43 @@ func (w *Writer) Write(b *Batch) error {
 	return nil
 }
 
-// writeAhead at most doubles the space that a recording takes.
-func (w *Writer) writeAhead(b *Batch) {
-	if w.dir.Unsynced || len(b.data) > shortWrite || b.end < w.written {
-		return
+func (w *Writer) writePages(b *Batch, cache bool) error {
+	pages := b.pages(&w.lastPage)
+	from, end, length := (b.start-w.base)&^(pageLength-1), b.end-w.base, int64(w.layout.SegmentLength)
+	if err := w.put(pages[:min(int64(len(pages)), length)], from, cache); err != nil {
+		return err
 	}
-	w.written = min(b.end+min(b.end-w.first, int64(len(zeros))), b.segmentEnd)
-	// This only buys speed. If the disk is full, the write that needs the space will say so.
-	_, _ = w.file.WriteAt(zeros[:w.written-b.end], b.end-w.base)
+	// Long padding can end in a page that the batch does not hold.
+	if last := end&^(pageLength-1) - from; last < int64(len(pages)) {
+		copy(w.lastPage[:], pages[last:])
+	} else {
+		clear(w.lastPage[:])
+	}
+	// Zeros at most double the space that a recording takes.
+	next := (end + pageLength - 1) &^ (pageLength - 1)
+	ahead := min((b.end-w.first)&^(pageLength-1), aheadLength, length-next)
+	if len(b.data) <= shortWrite && w.base+next >= w.written && ahead > 0 {
+		w.written = w.base + next + ahead
+		// This only buys speed. If the disk is full, the write that needs the space will say so.
+		_ = w.put(zeros()[:ahead], next, cache)
+	}
+	return nil
+}
+
+func (w *Writer) put(pages []byte, offset int64, cache bool) error {
+	if w.direct != nil && !cache {
+		// A device with blocks longer than a page refuses.
+		if _, err := w.direct.WriteAt(pages, offset); !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+	}
+	_, err := w.file.WriteAt(pages, offset)
+	return err
 }
 
 // Spare is an empty segment under a name that recovery ignores.
 type Spare struct {
-	file disk.File
+	output
 	path string
 }
 
@@ -79,22 +143,20 @@ func (d Dir) NewSpare(l Layout, base int64) (*Spare, error) {
 	if err != nil {
 		return nil, fmt.Errorf("prepare the next segment of recording %d: %w", l.RecordingID, err)
 	}
-	return &Spare{file: file, path: path}, nil
+	return &Spare{output: d.outputFor(file, path+spareSuffix), path: path}, nil
 }
 
 // DropSpare removes a spare that was not needed.
-func (d Dir) DropSpare(s *Spare) error {
-	return errors.Join(s.file.Close(), d.Remove(s.path+spareSuffix))
-}
+func (d Dir) DropSpare(s *Spare) error { return errors.Join(s.close(), d.Remove(s.path+spareSuffix)) }
 
 // Roll moves on from a full segment to the spare for the next, which it takes over even if it fails.
 func (w *Writer) Roll(s *Spare) error {
 	if err := w.dir.FS.Rename(s.path+spareSuffix, s.path); err != nil {
 		return errors.Join(err, w.dir.DropSpare(s))
 	}
-	full := w.file
-	w.file, w.base = s.file, w.position
-	return errors.Join(full.Close(), w.dir.Sync())
+	full := w.output
+	w.output, w.base = s.output, w.position
+	return errors.Join(full.close(), w.dir.Sync())
 }
 
 // Close erases whatever a failed write left beyond the position.
@@ -103,5 +165,5 @@ func (w *Writer) Close() error {
 	if w.failed {
 		err = w.dir.erase(w.file, w.position-w.base, w.layout.SegmentLength)
 	}
-	return errors.Join(err, w.file.Close())
+	return errors.Join(err, w.close())
 }
