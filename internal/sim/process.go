@@ -41,10 +41,9 @@ type Agent struct {
 
 // Start adds a process that has no agents yet.
 func (h *Host) Start() *Process {
-	h.world.lastPID++
-	p := &Process{host: h, pid: h.world.lastPID, lane: h.lane.Child(), fsys: h.Disk.Mount()}
+	p := &Process{host: h, pid: int64(len(h.world.processes) + 1), lane: h.lane.Child(), fsys: h.Disk.Mount()}
 	p.soon, p.idle = p.lane.NewAlarm(p.poll), p.lane.NewAlarm(p.poll)
-	h.processes = append(h.processes, p)
+	h.processes, h.world.processes = append(h.processes, p), append(h.world.processes, p)
 	return p
 }
 

@@ -7,6 +7,7 @@ package sim
 import (
 	"io"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/sim/simaeron"
@@ -44,9 +45,10 @@ type World struct {
 	Network *simaeron.Network
 	Log     *slog.Logger
 
-	cfg     Config
-	hosts   []*Host
-	lastPID int64
+	cfg   Config
+	hosts []*Host
+	// processes includes the dead ones.
+	processes []*Process
 }
 
 // New returns a world without hosts.
@@ -54,9 +56,19 @@ func New(cfg Config) *World {
 	clock := simtime.New(cfg.Seed)
 	w := &World{Lane: clock.NewLane(), Network: simaeron.NewNetwork(clock), Log: slog.New(slog.DiscardHandler), cfg: cfg}
 	if cfg.Trace != nil {
-		w.Log = slog.New(slog.NewTextHandler(cfg.Trace, &slog.HandlerOptions{Level: cfg.TraceLevel, ReplaceAttr: w.stamp}))
+		w.Log = slog.New(slog.NewTextHandler(traceWriter{w}, &slog.HandlerOptions{Level: cfg.TraceLevel, ReplaceAttr: w.stamp}))
 	}
 	return w
+}
+
+// traceWriter falls silent when the world closes.
+type traceWriter struct{ world *World }
+
+func (t traceWriter) Write(line []byte) (int, error) {
+	if t.world.cfg.Trace == nil {
+		return len(line), nil
+	}
+	return t.world.cfg.Trace.Write(line)
 }
 
 func (w *World) stamp(groups []string, attr slog.Attr) slog.Attr {
@@ -64,6 +76,20 @@ func (w *World) stamp(groups []string, attr slog.Attr) slog.Attr {
 		return slog.Float64("t", float64(w.Elapsed().Microseconds())/1e6)
 	}
 	return attr
+}
+
+// Close kills every process, and then closes the agents of all that were killed, which frees their coroutines.
+func (w *World) Close() {
+	w.cfg.Trace = nil
+	for _, h := range w.hosts {
+		h.Crash()
+	}
+	for _, p := range w.processes {
+		for _, a := range slices.Backward(p.agents) {
+			_ = a.agent.Close() // Its disk is gone, so it fails.
+		}
+		p.agents = nil
+	}
 }
 
 // Run lets simulated time pass.

@@ -1,6 +1,7 @@
 package simaeron
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -16,10 +17,12 @@ type Client struct {
 	lane    *simtime.Lane
 	answers simtime.Queue
 	owned   []resource
-	// silentTicks counts the driver's ticks since the client's process last ran.
-	silentTicks int64
-	err         error
+	// heartbeat holds the time in milliseconds at which the client's process was last seen to run.
+	heartbeat *counter
+	err       error
 }
+
+const heartbeatType = 11
 
 // resource is something that the driver holds for a client.
 type resource interface {
@@ -32,6 +35,8 @@ type resource interface {
 // The driver keeps a dead client's resources until it times out.
 func (d *Driver) Connect(lane *simtime.Lane) *Client {
 	c := &Client{driver: d, id: d.newID(), lane: lane}
+	c.heartbeat = d.counters.add(heartbeatType, c.id, c.id, binary.LittleEndian.AppendUint64(nil, uint64(c.id)), "client-heartbeat")
+	c.heartbeat.value = lane.Now().UnixMilli()
 	d.clients = append(d.clients, c)
 	return c
 }
@@ -63,6 +68,7 @@ func (c *Client) releaseAll() {
 		r.disable()
 		r.release()
 	}
+	c.driver.counters.free(c.heartbeat)
 	c.driver.clients = remove(c.driver.clients, c)
 }
 
@@ -74,9 +80,9 @@ func (c *Client) disown(r resource) bool {
 }
 
 func (c *Client) tick() {
-	if !c.lane.Stopped() && c.lane.PausedFor() == 0 {
-		c.silentTicks = 0
-	} else if c.silentTicks++; c.silentTicks > int64(c.driver.cfg.ClientTimeout/c.driver.cfg.TimerInterval) {
+	if now := c.lane.Now().UnixMilli(); !c.lane.Stopped() && c.lane.PausedFor() == 0 {
+		c.heartbeat.value = now
+	} else if now > c.heartbeat.value+c.driver.cfg.ClientTimeout.Milliseconds() {
 		c.TimeOut()
 	}
 }

@@ -2,6 +2,7 @@ package simaeron_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -411,6 +412,14 @@ func closedClient(r *rig) {
 	other, closeOther := r.connect()
 	pub, counter := must(r, other.AddExclusivePublication("aeron:ipc", r.streamID)), must(r, other.AddCounter(1000, nil, "gone"))
 	image, counterID, registrationID := r.image(r.subscribe(channel.IPC()), pub), counter.ID(), counter.RegistrationID()
+	const heartbeatType = 11
+	otherID := other.ClientID()
+	beating := func() bool {
+		return slices.ContainsFunc(slices.Collect(r.Counters().OfType(heartbeatType)), func(c stream.CounterInfo) bool {
+			return int64(binary.LittleEndian.Uint64(c.Key)) == otherID
+		})
+	}
+	require.True(r, beating())
 	closeOther()
 	require.ErrorIs(r, other.Err(), stream.ErrClientClosed)
 	_, err := pub.Offer(nil, nil)
@@ -419,6 +428,6 @@ func closedClient(r *rig) {
 	require.ErrorIs(r, err, stream.ErrClientClosed)
 	r.await("the driver to let go", func() bool {
 		_, held := r.Counters().Value(counterID, registrationID)
-		return !held && image.IsClosed()
+		return !held && !beating() && image.IsClosed()
 	})
 }
