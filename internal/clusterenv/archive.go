@@ -3,6 +3,7 @@ package clusterenv
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/archiveclient"
@@ -20,6 +21,8 @@ type Archive struct {
 	env *Env
 	// watches holds the requests that can still fail or signal after their answer, by correlation id.
 	watches map[int64]*Watch
+	// abandoned holds replays that nobody wants, and which cannot be stopped until their id is known.
+	abandoned []*archiveclient.Call
 }
 
 // Watch collects what the archive says about a request after answering it.
@@ -77,6 +80,31 @@ func (w *Watch) Signalled(kind archiveclient.SignalKind) bool { return w.signals
 // Forget ends the watch.
 func (w *Watch) Forget() { delete(w.archive.watches, w.Call.CorrelationID()) }
 
+// Abandon forgets a replay and stops it, now or as soon as it has started.
+func (a *Archive) Abandon(replay *Watch) {
+	replay.Forget()
+	a.abandoned = append(a.abandoned, replay.Call)
+	a.stopAbandoned()
+}
+
+func (a *Archive) stopAbandoned() {
+	a.abandoned = slices.DeleteFunc(a.abandoned, func(call *archiveclient.Call) bool {
+		if id, err := call.Result(); err == nil {
+			a.StopReplay(id)
+		}
+		return call.Done()
+	})
+}
+
+// Poll sends requests and hands out answers. An error is final.
+func (a *Archive) Poll(now time.Time) (int, error) {
+	work, err := a.Client.Poll(now)
+	if len(a.abandoned) > 0 {
+		a.stopAbandoned()
+	}
+	return work, err
+}
+
 // Result waits for a call's answer.
 func Result(r *routine.Routine, call *archiveclient.Call) (int64, error) {
 	// The client gives each call its own deadline.
@@ -122,7 +150,6 @@ type Replay struct {
 
 	archive *Archive
 	watch   *Watch
-	id      int64
 	sub     stream.Subscription
 }
 
@@ -133,7 +160,7 @@ func (a *Archive) OpenReplay(r *routine.Routine, recordingID, from, to int64) (_
 		return nil, err
 	}
 	params := archiveclient.ReplayParams{Position: from, Length: to - from}
-	p := &Replay{End: to, archive: a, id: None}
+	p := &Replay{End: to, archive: a}
 	p.watch = a.Watch(a.StartReplay(recordingID, uri.String(), a.env.ReplayStream, params))
 	defer func() {
 		if err != nil {
@@ -141,11 +168,11 @@ func (a *Archive) OpenReplay(r *routine.Routine, recordingID, from, to int64) (_
 			err = fmt.Errorf("replay recording %d from %d to %d: %w", recordingID, from, to, err)
 		}
 	}()
-	if p.id, err = Result(r, p.watch.Call); err != nil {
-		p.id = None
+	id, err := Result(r, p.watch.Call)
+	if err != nil {
 		return nil, err
 	}
-	sessionID := archiveclient.ReplaySessionID(p.id)
+	sessionID := archiveclient.ReplaySessionID(id)
 	p.Channel = uri.WithInt(channel.SessionID, int64(sessionID)).String()
 	if p.sub, err = a.env.Subscribe(r, p.Channel, a.env.ReplayStream); err != nil {
 		return nil, err
@@ -173,9 +200,10 @@ func (p *Replay) Err() error {
 
 // Close leaves a finished replay for other subscribers to drain, and stops an unfinished one.
 func (p *Replay) Close() {
-	p.watch.Forget()
-	if p.id != None && (p.Image == nil || p.Image.Position() < p.End) {
-		p.archive.StopReplay(p.id)
+	if p.Image == nil || p.Image.Position() < p.End {
+		p.archive.Abandon(p.watch)
+	} else {
+		p.watch.Forget()
 	}
 	if p.sub != nil {
 		p.sub.Close()

@@ -34,6 +34,11 @@ var le = binary.LittleEndian
 // CounterKey is the cluster id, which starts the key of most cluster counters.
 func (e *Env) CounterKey() []byte { return le.AppendUint32(nil, uint32(e.ClusterID)) }
 
+// ServiceCounterKey is the cluster id and a service id.
+func (e *Env) ServiceCounterKey(serviceID int32) []byte {
+	return le.AppendUint32(e.CounterKey(), uint32(serviceID))
+}
+
 // CounterLabel ends name with the cluster id.
 func (e *Env) CounterLabel(name string) string {
 	return fmt.Sprintf("%s - clusterId=%d", name, e.ClusterID)

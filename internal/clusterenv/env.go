@@ -53,6 +53,7 @@ func ReadWiring(settings *props.Set) Wiring {
 	}
 	return Wiring{
 		ClusterID:             int32(settings.Int("aeron.cluster.id", 0, 0, 1<<20)),
+		AppVersion:            1,
 		ControlChannel:        settings.String("aeron.cluster.control.channel", "aeron:ipc?term-length=128k"),
 		ServiceStream:         id("aeron.cluster.service.stream.id", 104),
 		ModuleStream:          id("aeron.cluster.consensus.module.stream.id", 105),

@@ -45,13 +45,25 @@ func Template(message []byte) (int, error) {
 	return header.TemplateID, err
 }
 
-// DecodeSessionMessage fills in header and returns the payload.
-func DecodeSessionMessage(message []byte, header *clustermsg.SessionMessageHeader) ([]byte, error) {
-	if _, err := header.Decode(message); err != nil {
-		return nil, err
+// ErrSessionHeader describes a session message that PeekSessionMessage does not accept.
+var ErrSessionHeader = errors.New("a session message must have a header of 32 bytes")
+
+// sessionMessagePrefix is a session message's SBE header, less the schema version.
+const sessionMessagePrefix = clustermsg.SessionMessageHeaderBlockLength | clustermsg.SessionMessageHeaderID<<16 | clustermsg.SchemaID<<32
+
+// PeekSessionMessage recognises and reads the commonest message in one step. Its header can never grow,
+// since Java finds the payload at a constant offset.
+func PeekSessionMessage(message []byte) (header clustermsg.SessionMessageHeader, ok bool) {
+	if len(message) < SessionHeaderLength || le.Uint64(message)<<16>>16 != sessionMessagePrefix {
+		return header, false
 	}
-	if len(message) < SessionHeaderLength {
-		return nil, sbe.ErrTruncated
-	}
-	return message[SessionHeaderLength:], nil
+	header.LeadershipTermID = int64(le.Uint64(message[8:]))
+	header.ClusterSessionID = int64(le.Uint64(message[16:]))
+	header.Timestamp = int64(le.Uint64(message[24:]))
+	return header, true
+}
+
+// IsMemberSnapshot tells a snapshot that every member takes from one that only standbys do.
+func IsMemberSnapshot(request *clustermsg.ClusterActionRequest) bool {
+	return request.Action == clustermsg.ClusterActionSnapshot && (request.Flags == 0 || request.Flags == sbe.NullInt32)
 }

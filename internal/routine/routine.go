@@ -133,28 +133,16 @@ func (r *Routine) Sleep(d time.Duration) error {
 // driverTimeout only backs up the client, which fails its own requests when the driver is dead.
 const driverTimeout = time.Minute
 
-// retryPause separates attempts at something that the driver cannot do yet.
-const retryPause = 10 * time.Millisecond
-
-// Add waits for the driver to make something, and asks again while the driver says that it cannot yet.
-func Add[T any](r *Routine, what string, add func() stream.Pending[T]) (T, error) {
-	giveUp := r.now.Add(driverTimeout)
-	for {
-		var value T
-		pending := add()
-		err := r.Await("the media driver", driverTimeout, func() (done bool, err error) {
-			value, done, err = pending.Poll()
-			return done, err
-		})
-		if err == nil {
-			return value, nil
-		}
-		pending.Cancel()
-		if errors.Is(err, stream.ErrTemporarilyUnavailable) && r.now.Before(giveUp) {
-			err = r.Sleep(retryPause)
-		}
-		if err != nil {
-			return value, fmt.Errorf("add %s: %w", what, err)
-		}
+// Add waits for the driver to make something.
+func Add[T any](r *Routine, what string, add func() stream.Pending[T]) (value T, err error) {
+	adding := stream.Adding[T]{Start: add, Patience: driverTimeout / 2}
+	err = r.Await("the media driver", driverTimeout, func() (done bool, err error) {
+		value, done, err = adding.Poll(r.now)
+		return done, err
+	})
+	if err != nil {
+		adding.Cancel()
+		err = fmt.Errorf("add %s: %w", what, err)
 	}
+	return value, err
 }

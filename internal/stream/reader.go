@@ -69,10 +69,14 @@ func (r *Reader) Poll(limit int64, maxBytes int) int {
 
 func (r *Reader) walk(block []byte) int {
 	offset := 0
-	for offset < len(block) && !r.stopped {
-		f := frame.Frame(block[offset:])
-		end := r.position + int64(f.Span())
-		if !r.take(f, end) {
+	for len(block)-offset >= frame.HeaderLength && !r.stopped {
+		// A publisher can lap a reader that the driver has given up on, so the length is read once and checked.
+		length := frame.Frame(block[offset:]).Length()
+		if length < frame.HeaderLength || frame.Align(length) > len(block)-offset {
+			break
+		}
+		end := r.position + int64(frame.Align(length))
+		if !r.take(block[offset:offset+length:offset+length], end) {
 			break
 		}
 		offset += int(end - r.position)
@@ -83,23 +87,23 @@ func (r *Reader) walk(block []byte) int {
 
 // take reports whether the frame was consumed.
 func (r *Reader) take(f frame.Frame, end int64) bool {
-	flags := f.Flags()
+	flags, payload := f.Flags(), f[frame.HeaderLength:]
 	switch {
 	case f.IsPadding():
 		// Padding between fragments stands for lost data, so the message is void.
 		r.joining, r.boundary = false, end
 		return true
 	case flags&frame.Unfragmented == frame.Unfragmented:
-		return r.deliver(f.Payload(), end)
+		return r.deliver(payload, end)
 	case flags&frame.FlagBegin != 0:
-		r.partial, r.joining = append(r.partial[:0], f.Payload()...), true
+		r.partial, r.joining = append(r.partial[:0], payload...), true
 		return true
-	case !r.joining || len(r.partial)+len(f.Payload()) > r.maxMessage:
+	case !r.joining || len(r.partial)+len(payload) > r.maxMessage:
 		r.joining, r.boundary = false, end
 		return true
 	}
 	before := len(r.partial)
-	r.partial = append(r.partial, f.Payload()...)
+	r.partial = append(r.partial, payload...)
 	if flags&frame.FlagEnd == 0 || r.deliver(r.partial, end) {
 		return true
 	}

@@ -1,0 +1,303 @@
+package consensus
+
+import (
+	"time"
+
+	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/routine"
+)
+
+// outcome is the end of an election: leader is nil when this member has won term.
+type outcome struct {
+	term   int64
+	leader *peer
+	terms  clustermsg.NewLeadershipTerm
+}
+
+// election finds a leader. It canvasses, and stands only when a majority is canvassing too and would vote
+// for it, so a member that has merely lost touch does not unseat a healthy leader.
+type election struct {
+	m    *Module
+	r    *routine.Routine
+	held *restraint
+	own  logMark
+
+	began time.Time
+	state ElectionState
+	// deadline ends a nomination or a ballot.
+	deadline time.Time
+	nextSend time.Time
+	ballots  int
+	// majoritySince is when a majority that would vote for this member first showed itself.
+	majoritySince time.Time
+	// staleSince and staleLast bracket the time for which a leader below the voter's floor has been answering.
+	staleSince, staleLast time.Time
+
+	// term is the one that this member stands in, and answers holds each vote on that.
+	term    int64
+	answers map[*peer]bool
+	// owed is the candidate whose yes is still to be sent.
+	owed *peer
+
+	result *outcome
+}
+
+func newElection(m *Module, r *routine.Routine, held *restraint) *election {
+	for _, p := range m.peers.all {
+		p.claimed = time.Time{}
+	}
+	return &election{m: m, r: r, held: held, own: m.ledger.mark(), began: m.now, answers: map[*peer]bool{}}
+}
+
+func (e *election) run() (outcome, error) {
+	e.enter(Canvass, 0)
+	e.m.peers.listen(e.hear)
+	defer e.m.peers.listen(nil)
+	if err := e.r.Await("a leader", routine.Forever, e.poll); err != nil {
+		return outcome{}, err
+	}
+	e.m.peers.listen(nil)
+	e.m.voter.promise(e.m.now, e.result.term, e.own.position, true)
+	return *e.result, e.m.voter.awaitDurable(e.r)
+}
+
+func (e *election) enter(state ElectionState, lasting time.Duration) {
+	role := Follower
+	if state == CandidateBallot {
+		role = Candidate
+	}
+	e.state, e.deadline, e.nextSend = state, e.m.now.Add(lasting), e.m.now
+	e.m.enter(role, state)
+	e.r.Worked(1)
+}
+
+func (e *election) poll() (bool, error) {
+	stored, err := e.m.voter.durable()
+	if err != nil || e.result != nil {
+		return true, err
+	}
+	if stored && e.owed != nil && e.answer(e.owed, e.m.voter.promised, true) {
+		e.owed = nil
+	}
+	expired := !e.m.now.Before(e.deadline)
+	switch e.state {
+	case Canvass:
+		e.canvass()
+		if e.mayStand() {
+			e.enter(Nominate, e.nominationDelay())
+		}
+	case Nominate:
+		e.canvass()
+		if !e.mayStand() {
+			e.enter(Canvass, 0)
+		} else if expired {
+			e.stand()
+		}
+	case CandidateBallot:
+		if !stored {
+			e.deadline = e.m.now.Add(e.m.cfg.ElectionTimeout)
+		} else if e.m.peers.isMajority(func(p *peer) bool { return e.answers[p] }) {
+			e.result = &outcome{term: e.term}
+		} else if expired {
+			e.enter(Canvass, 0)
+		} else {
+			e.requestVotes()
+		}
+	default:
+		if expired {
+			e.enter(Canvass, 0)
+		}
+	}
+	return e.result != nil, nil
+}
+
+func (e *election) sendIsDue() bool {
+	if e.m.now.Before(e.nextSend) {
+		return false
+	}
+	e.nextSend = e.m.now.Add(e.m.cfg.StatusInterval)
+	e.r.Worked(1)
+	return true
+}
+
+func (e *election) canvass() {
+	if e.sendIsDue() {
+		for _, p := range e.m.peers.all {
+			e.m.canvass(p)
+		}
+	}
+}
+
+// canvass tells a peer where this member's log ends. Java ignores the term field, so it carries the promised
+// term, which lets a candidate choose one that can win.
+func (m *Module) canvass(to *peer) {
+	message := clustermsg.CanvassPosition{
+		LogLeadershipTermID: m.ledger.term, LogPosition: m.ledger.end, LeadershipTermID: m.voter.promised,
+		FollowerMemberID: int32(m.cfg.ID), ProtocolVersion: protocolVersion,
+	}
+	m.peers.out = message.Append(m.peers.out[:0])
+	to.send(m.peers.out)
+}
+
+// isCanvassing allows for a peer with Java's default interval, and for a lost message or two.
+func (e *election) isCanvassing(p *peer) bool {
+	return !p.claimed.IsZero() && e.m.now.Sub(p.claimed) < 3*max(e.m.cfg.StatusInterval, 100*time.Millisecond)
+}
+
+func (e *election) mayStand() bool {
+	m, cfg := e.m, e.m.cfg
+	if len(m.peers.all) > 0 && e.mustUnseat() {
+		return true
+	}
+	if cfg.AppointedLeader != nil && *cfg.AppointedLeader != cfg.ID || m.now.Before(e.held.standAfter) {
+		return false
+	}
+	if !m.peers.isMajority(func(p *peer) bool { return e.isCanvassing(p) && !e.own.before(p.claim) }) {
+		e.majoritySince = time.Time{}
+		return false
+	}
+	if e.majoritySince.IsZero() {
+		e.majoritySince = m.now
+	}
+
+	// With synced logs any majority holds all that is committed. Otherwise a longer log may hold entries that
+	// a majority once had, so it gets time to win, and at start-up time to appear. An empty log may be a lost one.
+	allHeard, outdone := true, false
+	for _, p := range m.peers.all {
+		allHeard = allHeard && e.isCanvassing(p)
+		outdone = outdone || e.isCanvassing(p) && e.own.before(p.claim)
+	}
+	doubtful := cfg.UnsyncedLog || e.own.position == 0
+	switch {
+	case outdone && (doubtful || m.restarted):
+		return m.now.Sub(e.majoritySince) >= 4*cfg.ElectionTimeout
+	case !allHeard && doubtful && m.restarted:
+		return m.now.Sub(e.began) >= cfg.StartupCanvassTimeout
+	}
+	return true
+}
+
+// mustUnseat reports that the only leader to be had is one that this member has promised not to follow.
+// Asking for votes in a higher term makes it step down.
+func (e *election) mustUnseat() bool {
+	timeout := e.m.cfg.ElectionTimeout
+	return !e.staleLast.IsZero() && e.m.now.Sub(e.staleLast) < timeout && e.staleLast.Sub(e.staleSince) >= timeout
+}
+
+// nominationDelay lets the best placed member go first and at once. After a failed ballot chance decides.
+func (e *election) nominationDelay() time.Duration {
+	m := e.m
+	if e.ballots > 0 {
+		return time.Duration(m.env.Rand.Int64N(int64(m.cfg.ElectionTimeout/2) + 1))
+	}
+	turns := 0
+	for _, p := range m.peers.all {
+		if e.isCanvassing(p) && (e.own.before(p.claim) || p.claim == e.own && p.ID < m.cfg.ID) {
+			turns++
+		}
+	}
+	// A leader that has just started closes every session, so a member that has stayed up is the better choice.
+	if m.restarted && e.own.position > 0 && len(m.peers.all) > 0 {
+		turns += 3
+	}
+	return time.Duration(turns) * m.cfg.StatusInterval
+}
+
+func (e *election) stand() {
+	e.term = e.m.voter.seen + 1
+	e.m.voter.promise(e.m.now, e.term, e.own.position, false)
+	e.ballots++
+	e.owed, e.staleLast = nil, time.Time{}
+	clear(e.answers)
+	e.enter(CandidateBallot, e.m.cfg.ElectionTimeout)
+}
+
+// requestVotes repeats itself because a Java member that still had a leader answers only the second request.
+func (e *election) requestVotes() {
+	if !e.sendIsDue() {
+		return
+	}
+	m := e.m
+	request := clustermsg.RequestVote{
+		LogLeadershipTermID: e.own.term, LogPosition: e.own.position, CandidateTermID: e.term,
+		CandidateMemberID: int32(m.cfg.ID), ProtocolVersion: protocolVersion,
+	}
+	m.peers.out = request.Append(m.peers.out[:0])
+	for _, p := range m.peers.all {
+		if _, answered := e.answers[p]; !answered {
+			p.send(m.peers.out)
+		}
+	}
+}
+
+func (e *election) hear(from *peer, message any) error {
+	m := e.m
+	switch message := message.(type) {
+	case *clustermsg.CanvassPosition:
+		if !e.isCanvassing(from) && e.state != CandidateBallot {
+			e.nextSend = m.now
+		}
+		from.claim, from.claimed = logMark{message.LogLeadershipTermID, message.LogPosition}, m.now
+		m.voter.hearOf(max(message.LogLeadershipTermID, message.LeadershipTermID))
+	case *clustermsg.RequestVote:
+		e.consider(from, message)
+	case *clustermsg.Vote:
+		if e.state == CandidateBallot && message.CandidateTermID == e.term && int(message.CandidateMemberID) == m.cfg.ID {
+			// Java answers a repeated request with no, even after yes.
+			e.answers[from] = e.answers[from] || message.Vote
+			from.claim, from.claimed = logMark{message.LogLeadershipTermID, message.LogPosition}, m.now
+		}
+	case *clustermsg.NewLeadershipTerm:
+		e.meet(from, message)
+	}
+	return nil
+}
+
+func (e *election) consider(candidate *peer, request *clustermsg.RequestVote) {
+	v, term := &e.m.voter, request.CandidateTermID
+	v.hearOf(term)
+	switch {
+	case term == v.promised && v.votedFor == candidate:
+		e.owed = candidate
+	case term == v.promised && v.votedFor == nil && term != e.term:
+		// It may have had this member's yes before a restart, and in Java a no would overwrite that.
+	case term <= v.promised || (logMark{request.LogLeadershipTermID, request.LogPosition}).before(e.own):
+		e.answer(candidate, term, false)
+	default:
+		v.promise(e.m.now, term, e.own.position, true)
+		v.votedFor, e.owed = candidate, candidate
+		e.enter(FollowerBallot, e.m.cfg.ElectionTimeout)
+	}
+}
+
+func (e *election) answer(candidate *peer, term int64, yes bool) bool {
+	m := e.m
+	vote := clustermsg.Vote{
+		CandidateTermID: term, LogLeadershipTermID: e.own.term, LogPosition: e.own.position,
+		CandidateMemberID: candidate.id, FollowerMemberID: int32(m.cfg.ID), Vote: yes,
+	}
+	m.peers.out = vote.Append(m.peers.out[:0])
+	e.r.Worked(1)
+	return candidate.send(m.peers.out)
+}
+
+func (e *election) meet(leader *peer, terms *clustermsg.NewLeadershipTerm) {
+	m, term := e.m, terms.LeadershipTermID
+	m.voter.hearOf(term)
+	switch {
+	case term < m.voter.floor:
+		if m.now.Sub(e.staleLast) > m.cfg.ElectionTimeout {
+			e.staleSince = m.now
+		}
+		e.staleLast = m.now
+	case e.state == CandidateBallot && term < e.term, m.now.Before(e.held.followAfter):
+	case terms.LogLeadershipTermID != e.own.term:
+		// It describes what follows another log's last term. A canvass gets this log's own answer.
+		if e.state != Canvass {
+			e.enter(Canvass, 0)
+		}
+	default:
+		e.result = &outcome{term: term, leader: leader, terms: *terms}
+		m.peers.listen(nil)
+	}
+}

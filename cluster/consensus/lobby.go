@@ -1,0 +1,249 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/skein/skein/internal/channel"
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/host"
+	"github.com/skein/skein/internal/hostset"
+	"github.com/skein/skein/internal/stream"
+)
+
+const (
+	// lobbySpare is how many connects beyond the session limit may wait at once. Each holds a publication.
+	lobbySpare = 16
+	// maxClientInfo is what fits a counter's label beside the rest.
+	maxClientInfo = 100
+)
+
+type visitStage int
+
+const (
+	// arriving waits for the response channel to connect, and for a leader.
+	arriving visitStage = iota
+	judging
+	challenged
+	admitted
+	// leaving waits for a last event to go out.
+	leaving
+)
+
+// visitor is a client that has no session yet, or has none any more.
+type visitor struct {
+	*link
+	stage   visitStage
+	version int32
+	// term is the one in which the visitor was given its id.
+	term    int64
+	attempt Attempt
+	verdict Verdict
+	judge   *host.Task
+}
+
+// lobby takes connect requests as far as a redirect, a refusal or an entry in the log.
+type lobby struct {
+	m        *Module
+	visitors []*visitor
+	worker   host.Worker
+}
+
+func (b *lobby) onConnect(request *clustermsg.SessionConnectRequest, image stream.Image) error {
+	m := b.m
+	source := image.Info().SourceIdentity
+	// Every member hears a multicast request, and members on one driver an IPC one. Only the leader answers those.
+	if m.leader == nil && (source == hostset.IPC || m.cfg.multicastIngress()) {
+		return nil
+	}
+	if limit := m.cfg.MaxSessions + lobbySpare; len(b.visitors) >= limit {
+		return fmt.Errorf("dropped a connect request, since %d are waiting: aeron.cluster.max.sessions raises the limit", limit)
+	}
+	response, err := b.responseChannel(string(request.ResponseChannel), image)
+	if err != nil {
+		return fmt.Errorf("failed to connect session response publication: %w", err)
+	}
+	name := strconv.QuoteToASCII(string(request.ClientInfo[:min(len(request.ClientInfo), maxClientInfo)]))
+	v := &visitor{
+		link: &link{
+			m: m, id: none, correlationID: request.CorrelationID, image: image, heard: m.now,
+			Egress: clusterenv.Egress{Channel: response, StreamID: request.ResponseStreamID},
+			info:   fmt.Sprintf("%.*s sourceIdentity=%s sessionId=%d", maxClientInfo, name[1:len(name)-1], source, image.Info().SessionID),
+		},
+		version: request.Version,
+		attempt: Attempt{Source: source, Credentials: slices.Clone(request.EncodedCredentials)},
+	}
+	b.visitors = append(b.visitors, v)
+	return v.Connect(m.env.Streams)
+}
+
+func (b *lobby) responseChannel(requested string, image stream.Image) (string, error) {
+	cfg := b.m.cfg
+	uri, err := channel.Parse(requested)
+	if err != nil || uri.IsIPC() {
+		return requested, err
+	}
+	for key, value := range cfg.egress.All() {
+		uri = uri.With(key, value)
+	}
+	if uri.Get(channel.ControlMode) == channel.ControlModeResponse {
+		uri = uri.WithInt(channel.ResponseCorrelationID, image.Info().CorrelationID)
+		if cfg.self.EgressResponse != "" {
+			uri = uri.With(channel.Control, cfg.self.EgressResponse)
+		}
+	}
+	return uri.String(), nil
+}
+
+func (b *lobby) onAnswer(response *clustermsg.ChallengeResponse, image stream.Image) {
+	for _, v := range b.visitors {
+		if v.stage == challenged && v.id == response.ClusterSessionID && v.isFrom(image) {
+			v.correlationID, v.heard = response.CorrelationID, b.m.now
+			v.attempt.Challenge, v.attempt.Answer = v.verdict.Challenge, slices.Clone(response.EncodedCredentials)
+			b.authenticate(v)
+		}
+	}
+}
+
+// seeOut keeps a closed session's link until its last event has gone.
+func (b *lobby) seeOut(k *link) {
+	k.heard = b.m.now
+	b.visitors = append(b.visitors, &visitor{link: k, stage: leaving})
+}
+
+// poll takes sessions as nil unless the member serves as leader.
+func (b *lobby) poll(sessions *sessions) (work int) {
+	if len(b.visitors) == 0 {
+		return 0
+	}
+	m := b.m
+	for i := 0; i < len(b.visitors); i++ {
+		v := b.visitors[i]
+		stage := v.stage
+		work += v.poll()
+		seated := b.advance(v, sessions)
+		gone := !v.IsOpen() || v.stage == leaving && v.Backlog() == 0 || m.now.Sub(v.heard) > m.cfg.SessionTimeout
+		if seated || gone || v.stage != stage {
+			work++
+		}
+		if !seated && gone {
+			v.disconnect()
+		}
+		if seated || gone {
+			b.visitors = slices.Delete(b.visitors, i, i+1)
+			i--
+		}
+	}
+	return work
+}
+
+// advance reports whether the visitor has become one of sessions.
+func (b *lobby) advance(v *visitor, sessions *sessions) bool {
+	m := b.m
+	if v.stage != arriving && v.stage != leaving && (sessions == nil || v.term != m.term) {
+		b.turnAway(v, clustermsg.EventCodeClosed, "election")
+	}
+	switch v.stage {
+	case arriving:
+		switch {
+		case !v.IsConnected():
+		case sessions != nil:
+			b.greet(v, sessions)
+		case m.leader == nil && m.leaderID != none:
+			b.turnAway(v, clustermsg.EventCodeRedirect, m.cfg.Members.IngressEndpoints())
+		}
+	case judging:
+		if !v.judge.Busy() {
+			b.takeVerdict(v)
+		}
+	case admitted:
+		return b.seat(v, sessions)
+	default:
+	}
+	return false
+}
+
+func (b *lobby) greet(v *visitor, sessions *sessions) {
+	if !clusterenv.CompatibleVersions(v.version, clientProtocolVersion) {
+		b.refuse(v, clustermsg.EventCodeError, fmt.Sprintf("invalid client version %s, cluster is %s",
+			clusterenv.FormatVersion(v.version), clusterenv.FormatVersion(clientProtocolVersion)), nil)
+		return
+	}
+	v.id, v.term = sessions.allocateID(), b.m.term
+	b.authenticate(v)
+}
+
+func (b *lobby) authenticate(v *visitor) {
+	authenticator := b.m.cfg.Authenticator
+	if authenticator == nil {
+		v.stage = admitted
+		return
+	}
+	if b.worker == nil {
+		b.worker = b.m.env.NewWorker()
+	}
+	v.stage = judging
+	v.judge = host.Go(b.worker, func() (err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("the authenticator panicked: %v", cause)
+			}
+		}()
+		v.verdict, err = authenticator.Authenticate(v.attempt)
+		return err
+	})
+}
+
+func (b *lobby) takeVerdict(v *visitor) {
+	err := v.judge.Err()
+	if length := len(v.verdict.Principal); err == nil && length > MaxPrincipalLength {
+		err = fmt.Errorf("encoded principal max length %d exceeded: length=%d", MaxPrincipalLength, length)
+	}
+	switch {
+	case err != nil:
+		b.refuse(v, clustermsg.EventCodeAuthenticationRejected, "session failed authentication", err)
+	case len(v.verdict.Challenge) > 0:
+		v.stage = challenged
+		v.send(&clustermsg.Challenge{CorrelationID: v.correlationID, ClusterSessionID: v.id, EncodedChallenge: v.verdict.Challenge})
+	default:
+		v.stage = admitted
+	}
+}
+
+func (b *lobby) seat(v *visitor, sessions *sessions) bool {
+	if len(sessions.clients) >= b.m.cfg.MaxSessions {
+		b.refuse(v, clustermsg.EventCodeError, "concurrent session limit", errors.New("aeron.cluster.max.sessions raises it"))
+		return false
+	}
+	seated, err := sessions.open(v.link, v.verdict.Principal)
+	if err != nil {
+		b.refuse(v, clustermsg.EventCodeError, err.Error(), nil)
+	}
+	return seated
+}
+
+func (b *lobby) refuse(v *visitor, code clustermsg.EventCode, detail string, cause error) {
+	err := fmt.Errorf("refused a client at %s: %s", hostset.Host(v.attempt.Source), detail)
+	if cause != nil {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	b.m.errors.Warn(b.m.now, err)
+	b.turnAway(v, code, detail)
+}
+
+func (b *lobby) turnAway(v *visitor, code clustermsg.EventCode, detail string) {
+	v.stage = leaving
+	v.sendEvent(code, detail)
+}
+
+func (b *lobby) close() {
+	for _, v := range b.visitors {
+		v.disconnect()
+	}
+	if b.worker != nil {
+		b.worker.Close()
+	}
+}

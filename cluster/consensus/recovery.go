@@ -1,0 +1,82 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/recordinglog"
+	"github.com/skein/skein/internal/routine"
+)
+
+// recover brings the module and its services to the latest snapshot, or to the start of the log.
+// What follows is applied only once a leader says that it is committed.
+func (m *Module) recover(r *routine.Routine) (err error) {
+	if err := m.awaitVacancy(r); err != nil {
+		return err
+	}
+	if err := m.addCounters(r); err != nil {
+		return err
+	}
+	if m.services, err = openServices(m, r); err != nil {
+		return err
+	}
+	plan, err := m.ledger.terms.Plan(m.cfg.Services)
+	if err != nil {
+		return err
+	}
+	if err := m.ledger.recover(r, plan); err != nil {
+		return err
+	}
+	if err := m.restore(r, plan.Snapshots); err != nil {
+		return err
+	}
+	m.voter.recover(m.ledger.term)
+	m.joinTerm(m.ledger.term, none)
+	if m.door, err = openDoor(m, r); err != nil {
+		return err
+	}
+	if m.peers, err = openPeers(m, r); err != nil {
+		return err
+	}
+	m.counters.state.Set(moduleActive)
+	m.recovered = true
+	m.log.Info("recovered", "log_term", m.ledger.term, "snapshot", m.applier.position, "append", m.ledger.end)
+	return nil
+}
+
+// restore loads the module's snapshot while the services load theirs. set is nil when there is none.
+func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) error {
+	start := clusterenv.Recovery{TermID: none}
+	if set != nil {
+		start = clusterenv.Recovery{TermID: set.TermID, LogPosition: set.LogPosition, Timestamp: set.Timestamp, Snapshots: set.Services}
+	}
+	if start.LogPosition < m.ledger.start || start.LogPosition > m.ledger.end {
+		return fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
+			"restore this member's directory, or empty it so that it copies the leader's log", start.LogPosition, m.ledger.start, m.ledger.end)
+	}
+	m.applier.startAt(start.LogPosition)
+	counter, err := m.env.PublishRecovery(r, start)
+	if err != nil {
+		return err
+	}
+	defer counter.Close()
+
+	if set != nil {
+		m.state.term, m.state.termBase = set.TermID, set.TermBase
+		if err := m.archive.LoadSnapshot(r, set.Module, m.state.load); err != nil {
+			return fmt.Errorf("load the module's snapshot, recording %d: %w", set.Module, err)
+		}
+	}
+	acks, err := m.services.awaitAcks(r, start.LogPosition)
+	if err != nil {
+		return err
+	}
+	for id, ack := range acks {
+		if ack.RelevantID == none {
+			err = errors.Join(err, fmt.Errorf("failed to start clustered service %d", id))
+		}
+		m.services.clientIDs = append(m.services.clientIDs, ack.RelevantID)
+	}
+	return err
+}

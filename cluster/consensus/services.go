@@ -1,0 +1,188 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/routine"
+	"github.com/skein/skein/internal/stream"
+)
+
+const serviceBatch = 64 << 10
+
+// services is the module's end of the streams to and from its containers, which may be Java's.
+type services struct {
+	m     *Module
+	pub   stream.Publication
+	inbox *stream.Inbox
+
+	// acks holds each service's unread acknowledgements. Both sides number them alike, from 0.
+	acks      [][]clustermsg.ServiceAck
+	nextAckID int64
+	started   []bool
+
+	// clientIDs names each service's client, whose heartbeat shows that the service lives.
+	clientIDs  []int64
+	heartbeats []stream.CounterInfo
+	// stopping says that the services are expected to go.
+	stopping bool
+}
+
+func openServices(m *Module, r *routine.Routine) (*services, error) {
+	s := &services{m: m, acks: make([][]clustermsg.ServiceAck, m.cfg.Services), started: make([]bool, m.cfg.Services)}
+	sub, err := m.env.Subscribe(r, m.env.ControlChannel, m.env.ModuleStream)
+	if err != nil {
+		return nil, err
+	}
+	m.atClose(sub.Close)
+	s.inbox = stream.NewInbox(sub, s.hear)
+	if s.pub, err = m.env.Publish(r, m.env.ControlChannel, m.env.ServiceStream); err != nil {
+		return nil, err
+	}
+	m.atClose(s.pub.Close)
+	return s, nil
+}
+
+func (s *services) poll() int { return s.inbox.Poll(serviceBatch) }
+
+func (s *services) hear(message []byte, _ *stream.Reader) stream.Action {
+	template, err := clusterenv.Template(message)
+	if err == nil {
+		err = s.handle(template, message)
+	}
+	if errors.As(err, new(fatalError)) {
+		s.m.fail(err)
+		return stream.Break
+	}
+	if err != nil {
+		s.m.errors.Record(s.m.now, fmt.Errorf("request from a service: %w", err))
+	}
+	return stream.Continue
+}
+
+func (s *services) handle(template int, message []byte) (err error) {
+	state := s.m.state
+	switch template {
+	case clustermsg.SessionMessageHeaderID:
+		header, ok := clusterenv.PeekSessionMessage(message)
+		if !ok {
+			return clusterenv.ErrSessionHeader
+		}
+		box, err := state.outbox(header.ClusterSessionID)
+		if err != nil {
+			return err
+		}
+		return fatal(box.add(message[clusterenv.SessionHeaderLength:]))
+	case clustermsg.ScheduleTimerID:
+		var request clustermsg.ScheduleTimer
+		if _, err = request.Decode(message); err == nil {
+			state.timers.schedule(request.CorrelationID, request.Deadline)
+		}
+	case clustermsg.CancelTimerID:
+		var request clustermsg.CancelTimer
+		if _, err = request.Decode(message); err == nil {
+			state.timers.cancel(request.CorrelationID)
+		}
+	case clustermsg.CloseSessionID:
+		var request clustermsg.CloseSession
+		_, err = request.Decode(message)
+		if i, found := state.findSession(request.ClusterSessionID); found && err == nil {
+			state.sessions[i].closeReason = clustermsg.CloseReasonServiceAction
+		}
+	case clustermsg.ServiceAckID:
+		var ack clustermsg.ServiceAck
+		if _, err = ack.Decode(message); err == nil {
+			err = s.takeAck(ack)
+		}
+	case clustermsg.ClusterMembersQueryID:
+		var query clustermsg.ClusterMembersQuery
+		if _, err = query.Decode(message); err == nil {
+			_, err = clusterenv.Offer(s.pub, s.m.describeMembers(query), nil)
+		}
+	}
+	return err
+}
+
+func (s *services) takeAck(ack clustermsg.ServiceAck) error {
+	id := int(ack.ServiceID)
+	if id < 0 || id >= len(s.acks) {
+		return fmt.Errorf("serviceId=%d invalid for serviceCount=%d", id, len(s.acks))
+	}
+	if ack.AckID == 0 && s.started[id] {
+		return fmt.Errorf("initial ack already received from service: possible duplicate serviceId=%d", id)
+	}
+	s.started[id] = true
+	s.acks[id] = append(s.acks[id], ack)
+	return nil
+}
+
+// awaitAcks waits, for as long as the services live, until each has acknowledged position.
+func (s *services) awaitAcks(r *routine.Routine, position int64) ([]clustermsg.ServiceAck, error) {
+	if err := r.Until("the services", routine.Forever, s.allAcked); err != nil {
+		return nil, err
+	}
+	acks := make([]clustermsg.ServiceAck, len(s.acks))
+	for id := range s.acks {
+		ack := s.acks[id][0]
+		if ack.AckID != s.nextAckID || ack.LogPosition != position {
+			return nil, fatal(fmt.Errorf("ack out of sequence: expected ackId=%d logPosition=%d, received %+v", s.nextAckID, position, ack))
+		}
+		acks[id], s.acks[id] = ack, s.acks[id][1:]
+	}
+	s.nextAckID++
+	return acks, nil
+}
+
+func (s *services) allAcked() bool {
+	if !s.m.recovered {
+		s.poll()
+	}
+	return !slices.ContainsFunc(s.acks, func(acks []clustermsg.ServiceAck) bool { return len(acks) == 0 })
+}
+
+func (s *services) tell(r *routine.Routine, message []byte) error {
+	if len(s.acks) == 0 {
+		return nil
+	}
+	return r.Await("room to write to the services", routine.Forever, func() (bool, error) {
+		_, err := s.pub.Offer(message, nil)
+		if errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected) {
+			return false, nil
+		}
+		return true, fatal(err)
+	})
+}
+
+// invite moves the services to another stream of the log, once they have applied all that comes before it.
+func (s *services) invite(r *routine.Routine, join *clustermsg.JoinLog) error {
+	join.MemberID = int32(s.m.cfg.ID)
+	if err := s.tell(r, join.Append(nil)); err != nil {
+		return err
+	}
+	_, err := s.awaitAcks(r, join.LogPosition)
+	return err
+}
+
+func (s *services) checkAlive() error {
+	if s.stopping {
+		return nil
+	}
+	counters := s.m.env.Streams.Counters()
+	for id, clientID := range s.clientIDs {
+		if id == len(s.heartbeats) {
+			beat, _ := clusterenv.FindHeartbeat(counters, clientID)
+			s.heartbeats = append(s.heartbeats, beat)
+		}
+		if clientID == s.m.env.Streams.ClientID() {
+			continue
+		}
+		beat := s.heartbeats[id]
+		if _, alive := counters.Value(beat.ID, beat.RegistrationID); !alive || beat.TypeID != clusterenv.CounterClientHeartbeat {
+			return fmt.Errorf("the Aeron client in service closed unexpectedly: serviceId=%d", id)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/skein/skein/cluster/client"
+	"github.com/skein/skein/cluster/consensus"
+	"github.com/skein/skein/cluster/service"
+	"github.com/skein/skein/internal/archiveserver"
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/loop"
+	"github.com/skein/skein/internal/props"
+)
+
+// Member is a running member. It is safe for concurrent use.
+type Member struct {
+	module   *consensus.Module
+	aeronDir string
+	// closers are in the order in which their parts were opened.
+	closers []func() error
+
+	stop context.CancelFunc
+	done chan struct{}
+	err  error
+}
+
+// Start runs a member until [Member.Close]. It returns once the member has bound its ports and restored its
+// service from the latest snapshot, without waiting for the other members. The context bounds only that.
+func Start(ctx context.Context, cfg Config) (*Member, error) {
+	return start(ctx, cfg, props.OverEnvironment(cfg.Properties))
+}
+
+// Connect opens a session with the cluster whose ingress endpoints are given as "0=host:port,1=host:port,...".
+// Package [client] has more settings, and a polled form.
+func Connect(ctx context.Context, endpoints string) (*client.Client, error) {
+	return client.Connect(ctx, client.Config{Endpoints: endpoints})
+}
+
+func start(ctx context.Context, cfg Config, settings *props.Set) (*Member, error) {
+	p, err := newPlan(cfg, settings)
+	if err != nil {
+		return nil, err
+	}
+	settings.WarnUnknown(p.loop.Logger)
+	l, err := loop.Open(ctx, p.loop)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{aeronDir: l.Client().Dir(), closers: []func() error{l.Close}, done: make(chan struct{})}
+	recovered := make(chan struct{})
+	steps, err := m.assemble(l, p, cfg.Service, sync.OnceFunc(func() { close(recovered) }))
+	if err != nil {
+		return nil, errors.Join(err, m.release())
+	}
+
+	var running context.Context
+	running, m.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer close(m.done)
+		err := l.Run(running, steps)
+		if errors.Is(err, consensus.ErrShutdown) {
+			err = nil
+		}
+		m.err = errors.Join(err, m.release())
+	}()
+	select {
+	case <-recovered:
+		return m, nil
+	case <-m.done:
+		return nil, m.Close()
+	case <-ctx.Done():
+		return nil, errors.Join(context.Cause(ctx), m.Close())
+	}
+}
+
+func (m *Member) assemble(l *loop.Loop, p *plan, s service.Service, recovered func()) (loop.Plan, error) {
+	var gauge *clusterenv.Gauge
+	if p.service.Alone {
+		gauge = new(clusterenv.Gauge)
+	}
+	env := func() clusterenv.Env {
+		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Dir: p.dir, AeronDir: m.aeronDir, Gauge: gauge}
+	}
+	p.archive.AeronDir = m.aeronDir
+	archive, err := archiveserver.New(p.archive, l.Env())
+	if err != nil {
+		return loop.Plan{}, err
+	}
+	m.closers = append(m.closers, archive.Close)
+	if m.module, err = consensus.New(p.consensus, p.seat, env()); err != nil {
+		return loop.Plan{}, err
+	}
+	m.closers = append(m.closers, m.module.Close)
+	container, err := service.NewContainer(s, p.service, env())
+	if err != nil {
+		return loop.Plan{}, err
+	}
+	m.closers = append(m.closers, container.Close)
+
+	// A leader appends and sends before it writes, and a follower acknowledges in the pass in which it writes.
+	record := func(now time.Time) (int, error) {
+		work, err := archive.Poll(now)
+		if work > 0 && err == nil {
+			_, err = m.module.Poll(now)
+		}
+		if m.module.Recovered() {
+			recovered()
+		}
+		return work, err
+	}
+	return loop.Plan{Core: []loop.Step{m.module.Poll, record}, Guest: container.Poll, Due: m.module.Due}, nil
+}
+
+func (m *Member) release() error {
+	var errs []error
+	for _, closer := range slices.Backward(m.closers) {
+		errs = append(errs, closer())
+	}
+	return errors.Join(errs...)
+}
+
+// Status is the member's view of the cluster.
+func (m *Member) Status() consensus.Status { return m.module.Status() }
+
+// AeronDir is the directory of the member's media driver.
+func (m *Member) AeronDir() string { return m.aeronDir }
+
+// Done is closed once the member has stopped: by Close, by a failure, or because the cluster was shut down.
+func (m *Member) Done() <-chan struct{} { return m.done }
+
+// Close stops the member and waits for that. If it led, the others elect a new leader at once.
+// It returns the failure that stopped the member, if any, and may be called again. A service must not call it.
+func (m *Member) Close() error {
+	m.stop()
+	<-m.done
+	return m.err
+}
