@@ -13,6 +13,7 @@ import (
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/archiveserver"
+	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
@@ -141,6 +142,31 @@ func TestCrashAtAnyMomentKeepsWhatWasReported(t *testing.T) {
 			require.Greater(t, operation, 60)
 		})
 	}
+}
+
+func TestCloseAtAnyMomentStopsRecordingsCleanly(t *testing.T) {
+	inBothModes(t, func(t *testing.T, cfg archiveserver.Config) {
+		for moment := range 100 {
+			n := newWorld(t, uint64(moment)).addNode("a", cfg)
+			s := n.publish(dataChannel, 0)
+			s.to = 300
+			n.StartRecording(s.channel(), dataStream, archiveclient.Local, true)
+			n.Run(time.Duration(moment) * 500 * time.Microsecond)
+			require.NoError(t, n.process.Stop())
+
+			stored, err := catalog.Open(segment.Dir{FS: n.host.Disk.Mount(), Path: dir}, catalog.Options{ReadOnly: true})
+			require.NoError(t, err)
+			h := history{source: s}
+			if rec, found := stored.Get(0); found {
+				require.True(t, rec.Stopped())
+				require.Len(t, n.files(), int(rec.StopPosition/segmentLength)+1)
+				h.exists, h.promised = true, rec.StopPosition
+			}
+			h.absorb()
+			n.host.Crash()
+			checkRecovered(n, &h)
+		}
+	})
 }
 
 func TestPowerCutDuringRecoveryIsRecoveredFrom(t *testing.T) {

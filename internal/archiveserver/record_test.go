@@ -38,8 +38,10 @@ func TestRecordingEndsWithItsStream(t *testing.T) {
 	s := n.record().send(10)
 	s.pub.Close()
 	require.Equal(t, s.ends[9], n.signal(archiveclient.SignalStop).Position)
-	_, active := s.counter.Get()
-	require.False(t, active)
+	n.until("the driver to free the counter", func() bool {
+		_, active := s.counter.Get()
+		return !active
+	})
 	n.refused(n.StopRecordingChannel(s.channel(), dataStream), archiveclient.CodeUnknownSubscription, "no recording found")
 }
 
