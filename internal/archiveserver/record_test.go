@@ -161,7 +161,7 @@ func TestSessionsRecordingsAndReplaysLeaveNothingOpen(t *testing.T) {
 	for range 5 {
 		u.holds(u.record().send(100).stop().id, span(0, 100))
 	}
-	require.NoError(t, u.Close())
+	require.NoError(t, u.exit())
 	n.until("the driver to be idle", func() bool { return n.host.Driver().Resources() == before })
 }
 

@@ -120,11 +120,12 @@ type user struct {
 	signals  []archiveclient.Signal
 	failures []*archiveclient.Error
 	steps    []func() int
+	exit     func() error
 }
 
 func (w *world) connect(host *sim.Host, cfg archiveclient.Config) *user {
 	process := host.Start()
-	u := &user{world: w, host: host, streams: process.Env("user").Streams}
+	u := &user{world: w, host: host, streams: process.Env("user").Streams, exit: process.Stop}
 	cfg.OnSignal = func(s archiveclient.Signal) { u.signals = append(u.signals, s) }
 	cfg.OnError = func(e *archiveclient.Error) { u.failures = append(u.failures, e) }
 	var err error
