@@ -147,6 +147,7 @@ func readConsensus(c consensus.Config, settings *props.Set) consensus.Config {
 	}
 	c.MaxSessions = cmp.Or(c.MaxSessions, int(settings.Int("aeron.cluster.max.sessions", 0, 1, 1<<20)))
 	c.IPCIngress = settings.Bool("aeron.cluster.ingress.ipc.allowed", false) || c.IPCIngress
+	c.NeverLead = settings.Bool("skein.never.lead", false) || c.NeverLead
 	c.AnonymousClients = settings.Bool("skein.anonymous.clients", false) || c.AnonymousClients
 	if hosts := settings.String("skein.allowed.hosts", ""); c.AllowedHosts == nil {
 		c.AllowedHosts = strings.Fields(strings.ReplaceAll(hosts, ",", " "))

@@ -31,6 +31,9 @@ type Config struct {
 	TerminationTimeout time.Duration
 	// AppointedLeader, if set, is the only member that stands for election.
 	AppointedLeader *int
+	// NeverLead keeps this member from standing for election, as while a port of a service is on trial.
+	// It still votes. Should its log alone be the longest, the others must make a majority without it.
+	NeverLead bool
 
 	// SessionTimeout closes a session whose client has been silent. Default 10 s.
 	SessionTimeout time.Duration
@@ -163,6 +166,7 @@ func (s *settings) checkNumbers() error {
 	require(s.MaxSessions > 0, "aeron.cluster.max.sessions", s.MaxSessions, "1 or more")
 	require(s.Services >= 0 && s.Services <= clusterenv.MaxServices, "aeron.cluster.service.count", s.Services, "from 0 to 10")
 	require(clusterenv.Unit(clusterenv.UnitCode(s.TimeUnit)) == s.TimeUnit, "the time unit", s.TimeUnit, "1ms, 1µs or 1ns")
+	require(!s.NeverLead || len(s.Members) > 1, "skein.never.lead", true, "false in a cluster of one")
 	for _, entry := range s.AllowedHosts {
 		require(hostset.ValidEntry(entry), "an entry of skein.allowed.hosts", strconv.Quote(entry), hostset.EntryForms)
 	}
@@ -181,6 +185,10 @@ func (s *settings) checkIngress() error {
 	}
 	return fmt.Errorf("ingress endpoint %s is beyond loopback, so anyone who reaches it could open a session: "+
 		"give an Authenticator, or set AnonymousClients (skein.anonymous.clients=true)", endpoint)
+}
+
+func (s *settings) mayLead() bool {
+	return !s.NeverLead && (s.AppointedLeader == nil || *s.AppointedLeader == s.ID)
 }
 
 func (s *settings) multicastIngress() bool {

@@ -96,7 +96,7 @@ func (e *election) poll() (bool, error) {
 	case CandidateBallot:
 		if !stored {
 			e.deadline = e.m.now.Add(e.m.cfg.ElectionTimeout)
-		} else if e.m.peers.isMajority(func(p *peer) bool { return e.answers[p] }) {
+		} else if e.m.cfg.mayLead() && e.m.peers.isMajority(func(p *peer) bool { return e.answers[p] }) {
 			e.result = &outcome{term: e.term}
 		} else if expired {
 			e.enter(Canvass, 0)
@@ -146,10 +146,10 @@ func (e *election) isCanvassing(p *peer) bool {
 
 func (e *election) mayStand() bool {
 	m, cfg := e.m, e.m.cfg
-	if len(m.peers.all) > 0 && e.mustUnseat() {
+	if e.mustUnseat() {
 		return true
 	}
-	if cfg.AppointedLeader != nil && *cfg.AppointedLeader != cfg.ID || m.now.Before(e.held.standAfter) {
+	if !cfg.mayLead() || m.now.Before(e.held.standAfter) {
 		return false
 	}
 	if !m.peers.isMajority(func(p *peer) bool { return e.isCanvassing(p) && !e.own.before(p.claim) }) {

@@ -174,6 +174,9 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 		ps.m.rounds.Interrupt(err)
 		return stream.Abort
 	}
+	if ps.listener == nil {
+		return stream.Break
+	}
 	return stream.Continue
 }
 
