@@ -22,20 +22,21 @@ var frugal = harness.Properties{
 	"aeron.cluster.log.channel":         "aeron:udp?term-length=1m",
 }
 
-// Java is a Java member or load with short time-outs, and any further properties.
-func Java(properties ...harness.Properties) harness.Kind {
-	quick := harness.Properties{
-		"peer.threads":                            "SHARED",
-		"peer.ingress":                            "aeron:udp?term-length=1m",
-		"aeron.cluster.leader.heartbeat.timeout":  "3s",
-		"aeron.cluster.leader.heartbeat.interval": "100ms",
-		"aeron.cluster.election.status.interval":  "20ms",
-	}
-	return harness.Kind{Java: true, Properties: harness.Merge(frugal, quick, harness.Merge(properties...))}
+// quick shortens elections, but leaves room for a busy machine.
+var quick = harness.Properties{
+	"aeron.cluster.leader.heartbeat.timeout":  "3s",
+	"aeron.cluster.leader.heartbeat.interval": "100ms",
+	"aeron.cluster.election.status.interval":  "20ms",
 }
 
-// Skein is a Skein member or load with the default settings.
-func Skein() harness.Kind { return harness.Kind{} }
+// Java is a Java member or load with short time-outs, and any further properties.
+func Java(properties ...harness.Properties) harness.Kind {
+	peer := harness.Properties{"peer.threads": "SHARED", "peer.ingress": "aeron:udp?term-length=1m"}
+	return harness.Kind{Java: true, Properties: harness.Merge(frugal, quick, peer, harness.Merge(properties...))}
+}
+
+// Skein is a Skein member or load with short time-outs and otherwise the default settings.
+func Skein() harness.Kind { return harness.Kind{Properties: harness.Merge(quick)} }
 
 // OnStockDriver moves a member to a separate stock driver.
 func OnStockDriver(kind harness.Kind) harness.Kind {
