@@ -36,41 +36,33 @@ func ReadPrefix(fsys FS, name string, limit int64) (data []byte, err error) {
 
 // WriteAtomic durably replaces a file. A power cut leaves either the old contents or the new.
 func WriteAtomic(fsys FS, name string, data []byte) error {
-	f, err := CreateAtomic(fsys, name, data, int64(len(data)))
-	if err != nil {
-		return err
-	}
-	return f.Close()
+	return replace(fsys, name, data, int64(len(data)))
 }
 
 // CreateAtomic is WriteAtomic for a file that continues with a hole up to size. It leaves the file open.
-func CreateAtomic(fsys FS, name string, data []byte, size int64) (_ File, err error) {
+func CreateAtomic(fsys FS, name string, data []byte, size int64) (File, error) {
+	if err := replace(fsys, name, data, size); err != nil {
+		return nil, err
+	}
+	return fsys.OpenFile(name, os.O_RDWR)
+}
+
+func replace(fsys FS, name string, data []byte, size int64) error {
 	draft := name + ".tmp"
 	f, err := fsys.OpenFile(draft, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, f.Close())
-		}
-	}()
-	if _, err := f.WriteAt(data, 0); err != nil {
-		return nil, err
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = errors.Join(f.Truncate(size), f.Sync())
 	}
-	if err := f.Truncate(size); err != nil {
-		return nil, err
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = fsys.Rename(draft, name)
 	}
-	if err := f.Sync(); err != nil {
-		return nil, err
+	if err != nil {
+		return errors.Join(err, fsys.Remove(draft))
 	}
-	if err := fsys.Rename(draft, name); err != nil {
-		return nil, err
-	}
-	if err := fsys.SyncDir(filepath.Dir(name)); err != nil {
-		return nil, err
-	}
-	return f, nil
+	return fsys.SyncDir(filepath.Dir(name))
 }
 
 // MakeDir creates a directory and its parents so that they survive a power cut.

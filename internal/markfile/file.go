@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/skein/skein/internal/disk"
@@ -78,12 +80,30 @@ func Open(env host.Env, cfg Config) (_ *File, err error) {
 	}
 	header := cfg.fill(env.PID, f.lastStamp, f.CandidateTermID())
 	size := int64(headerLength + cfg.ErrorBufferLength)
-	if f.file, err = disk.CreateAtomic(env.Disk, cfg.path(cfg.MarkDir, ".dat"), header, size); err != nil {
+	path := cfg.path(cfg.MarkDir, ".dat")
+	f.file, err = disk.CreateAtomic(env.Disk, path, header, size)
+	if errors.Is(err, syscall.ENOSPC) && f.previous != nil && f.previous.Path == path {
+		f.file, err = overwrite(env.Disk, path, header, size)
+	}
+	if err != nil {
 		return nil, err
 	}
 	f.worker, f.task.Run = env.NewWorker(), f.flush
 	f.errors = NewErrors(env.Log, cfg.ErrorBufferLength)
 	return f, nil
+}
+
+// overwrite reuses the old file's blocks, so that a component can start on a full disk and make room.
+func overwrite(fsys disk.FS, path string, header []byte, size int64) (disk.File, error) {
+	file, err := fsys.OpenFile(path, os.O_RDWR)
+	if err != nil {
+		return nil, err
+	}
+	_, err = file.WriteAt(header, 0)
+	if err = errors.Join(err, file.Truncate(headerLength), file.Truncate(size), file.Sync()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // Previous is the last run's mark, or nil in a new directory.

@@ -156,6 +156,19 @@ func TestOpensAfterAPowerCutAtAnyPoint(t *testing.T) {
 	})
 }
 
+func TestRestartsOnAFullDisk(t *testing.T) {
+	h := sim.New(sim.DefaultConfig(0)).AddHost("host")
+	env := h.Start().Env("mark")
+	f := open(t, env, module("/c"))
+	f.Errors().Record(env.Now(), errors.New("old"))
+	require.NoError(t, f.Close())
+	h.Disk.SetCapacity(h.Disk.Used())
+	open(t, env, module("/c"))
+	mark := read(t, env, module("/c"))
+	require.True(t, mark.Fresh(env.Now()))
+	require.Empty(t, mark.Errors)
+}
+
 func TestAModuleTakesOverFromABackupButNotTheReverse(t *testing.T) {
 	env, dir := filetest.RealEnv(), t.TempDir()
 	require.NoError(t, open(t, env, config(markfile.Backup, dir)).Close())
