@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -20,7 +19,7 @@ import (
 //
 //	func main() { os.Exit(cluster.Main(cluster.Config{Service: new(myService)})) }
 //
-// The command takes --id, --members, --dir and --external-driver, which override cfg, and Java's settings as
+// The command takes --id, --members, --dir and others that --help lists, which override cfg, and Java's settings as
 // -Dname=value, as properties files and as AERON_* variables. Main prints any error and returns the exit status.
 func Main(cfg Config) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -37,34 +36,11 @@ func Main(cfg Config) int {
 }
 
 func runCommand(ctx context.Context, name string, args []string, cfg Config) error {
-	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.IntVar(&cfg.ID, "id", cfg.ID, "this member's id in the list")
-	flags.StringVar(&cfg.Members, "members", cfg.Members, `the whole cluster: "id,ingress,consensus,log,catchup,archive|..."`)
-	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "directory for this member's data")
-	flags.BoolVar(&cfg.ExternalDriver, "external-driver", cfg.ExternalDriver, "use the media driver that is running in aeron.dir")
-	given := props.AddFlags(flags)
-	flags.Usage = func() {
-		fmt.Printf("Usage: %s --id N --members LIST --dir DIR [flags] [FILE.properties...]\n\n%s", name, flags.FlagUsages())
-	}
-	var defaults []string
-	for _, key := range slices.Sorted(maps.Keys(cfg.Properties)) {
-		defaults = append(defaults, "-D"+key+"="+cfg.Properties[key])
-	}
-	if err := flags.Parse(append(defaults, args...)); err != nil {
-		return fmt.Errorf("%w (see %s --help)", err, name)
-	}
-	if flags.Changed("id") {
-		// Member 0 is the zero value, and must still override a properties file.
-		if err := flags.Parse(append([]string{fmt.Sprint("-Daeron.cluster.member.id=", cfg.ID)}, flags.Args()...)); err != nil {
-			return err
-		}
-	}
-	settings, err := given.Load(flags.Args()...)
+	cfg, err := parseCommand(name, args, cfg)
 	if err != nil {
 		return err
 	}
-	m, err := start(ctx, cfg, settings)
+	m, err := Start(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -73,4 +49,40 @@ func runCommand(ctx context.Context, name string, args []string, cfg Config) err
 	case <-m.Done():
 	}
 	return m.Close()
+}
+
+// parseCommand lays a command line over cfg.
+func parseCommand(name string, args []string, cfg Config) (Config, error) {
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.IntVar(&cfg.ID, "id", cfg.ID, "this member's id in the list")
+	flags.StringVar(&cfg.Members, "members", cfg.Members, `the whole cluster: "id,ingress,consensus,log,catchup,archive|..."`)
+	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "directory for this member's data")
+	flags.String("log-level", "info", "debug, info, warn or error; debug shows each step of an election")
+	flags.BoolVar(&cfg.ExternalDriver, "external-driver", cfg.ExternalDriver, "use the media driver that is running in aeron.dir")
+	flags.BoolVar(&cfg.ExternalArchive, "external-archive", cfg.ExternalArchive, "use that driver and the archive on it")
+	flags.BoolVar(&cfg.ExternalModule, "external-module", cfg.ExternalModule, "run only the service, beside the consensus module on that driver")
+	flags.BoolVar(&cfg.ExternalServices, "external-services", cfg.ExternalServices, "run no service, and wait for those of other processes")
+	given := props.AddFlags(flags)
+	flags.Usage = func() {
+		fmt.Printf("Usage: %s --id N --members LIST --dir DIR [flags] [FILE.properties...]\n\n%s", name, flags.FlagUsages())
+	}
+	if err := flags.Parse(args); err != nil {
+		return cfg, fmt.Errorf("%w (see %s --help)", err, name)
+	}
+	settings, err := given.Load(flags.Args()...)
+	if err != nil {
+		return cfg, err
+	}
+	properties := map[string]string{}
+	maps.Copy(properties, cfg.Properties)
+	maps.Copy(properties, settings.Values())
+	// --id goes here too, since a zero field would not override a file.
+	for flag, setting := range map[string]string{"id": memberIDSetting, "log-level": logLevelSetting} {
+		if flags.Changed(flag) {
+			properties[setting] = flags.Lookup(flag).Value.String()
+		}
+	}
+	cfg.Properties = properties
+	return cfg, nil
 }

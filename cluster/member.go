@@ -16,8 +16,12 @@ import (
 	"github.com/skein/skein/internal/props"
 )
 
+// ErrEndpointsDiffer refuses a start when aeron.cluster.member.endpoints is not the member's entry in the list.
+var ErrEndpointsDiffer = errors.New("clusterMembers and endpoints differ")
+
 // Member is a running member. It is safe for concurrent use.
 type Member struct {
+	// module is nil when it runs in another process.
 	module   *consensus.Module
 	aeronDir string
 	// closers are in the order in which their parts were opened.
@@ -28,19 +32,17 @@ type Member struct {
 	err  error
 }
 
-// Start runs a member until [Member.Close]. It returns once the member has bound its ports and restored its
-// service from the latest snapshot, without waiting for the other members. The context bounds only that.
-func Start(ctx context.Context, cfg Config) (*Member, error) {
-	return start(ctx, cfg, props.OverEnvironment(cfg.Properties))
-}
-
 // Connect opens a session with the cluster whose ingress endpoints are given as "0=host:port,1=host:port,...".
 // Package [client] has more settings, and a polled form.
 func Connect(ctx context.Context, endpoints string) (*client.Client, error) {
 	return client.Connect(ctx, client.Config{Endpoints: endpoints})
 }
 
-func start(ctx context.Context, cfg Config, settings *props.Set) (*Member, error) {
+// Start runs a member until [Member.Close]. It returns once the member has bound its ports and restored its
+// services from the latest snapshot, without waiting for the other members. The context bounds only that.
+// A module and services in separate processes wait here for each other.
+func Start(ctx context.Context, cfg Config) (*Member, error) {
+	settings := props.OverEnvironment(cfg.Properties)
 	p, err := newPlan(cfg, settings)
 	if err != nil {
 		return nil, err
@@ -52,7 +54,7 @@ func start(ctx context.Context, cfg Config, settings *props.Set) (*Member, error
 	}
 	m := &Member{aeronDir: l.Client().Dir(), closers: []func() error{l.Close}, done: make(chan struct{})}
 	recovered := make(chan struct{})
-	steps, err := m.assemble(l, p, cfg.Service, sync.OnceFunc(func() { close(recovered) }))
+	steps, err := m.assemble(l, p, sync.OnceFunc(func() { close(recovered) }))
 	if err != nil {
 		return nil, errors.Join(err, m.release())
 	}
@@ -77,33 +79,44 @@ func start(ctx context.Context, cfg Config, settings *props.Set) (*Member, error
 	}
 }
 
-func (m *Member) assemble(l *loop.Loop, p *plan, s service.Service, recovered func()) (loop.Plan, error) {
+func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan, err error) {
 	var gauge *clusterenv.Gauge
-	if p.service.Alone {
+	if p.hasModule && p.seat.Services == 1 && len(p.services) == 1 {
 		gauge = new(clusterenv.Gauge)
 	}
 	env := func() clusterenv.Env {
-		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Dir: p.dir, AeronDir: m.aeronDir, Gauge: gauge}
+		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Marks: p.marks, Dir: p.dir, AeronDir: m.aeronDir, Gauge: gauge}
 	}
-	p.archive.AeronDir = m.aeronDir
-	archive, err := archiveserver.New(p.archive, l.Env())
-	if err != nil {
-		return loop.Plan{}, err
+	pollArchive := func(time.Time) (int, error) { return 0, nil }
+	if p.hasArchive {
+		p.archive.AeronDir = m.aeronDir
+		archive, err := archiveserver.New(p.archive, l.Env())
+		if err != nil {
+			return loop.Plan{}, err
+		}
+		m.closers, pollArchive = append(m.closers, archive.Close), archive.Poll
 	}
-	m.closers = append(m.closers, archive.Close)
-	if m.module, err = consensus.New(p.consensus, p.seat, env()); err != nil {
-		return loop.Plan{}, err
+	if p.hasModule {
+		if m.module, err = consensus.New(p.consensus, p.seat, env()); err != nil {
+			return loop.Plan{}, err
+		}
+		m.closers = append(m.closers, m.module.Close)
 	}
-	m.closers = append(m.closers, m.module.Close)
-	container, err := service.NewContainer(s, p.service, env())
-	if err != nil {
-		return loop.Plan{}, err
+	var services containers
+	for _, s := range p.services {
+		container, err := service.NewContainer(s.Service, s.seat, env())
+		if err != nil {
+			return loop.Plan{}, err
+		}
+		m.closers, services = append(m.closers, container.Close), append(services, container)
 	}
-	m.closers = append(m.closers, container.Close)
+	if !p.hasModule {
+		return loop.Plan{Core: []loop.Step{services.alone(recovered)}}, nil
+	}
 
 	// A leader appends and sends before it writes, and a follower acknowledges in the pass in which it writes.
 	record := func(now time.Time) (int, error) {
-		work, err := archive.Poll(now)
+		work, err := pollArchive(now)
 		if work > 0 && err == nil {
 			_, err = m.module.Poll(now)
 		}
@@ -112,7 +125,7 @@ func (m *Member) assemble(l *loop.Loop, p *plan, s service.Service, recovered fu
 		}
 		return work, err
 	}
-	return loop.Plan{Core: []loop.Step{m.module.Poll, record}, Guest: container.Poll, Due: m.module.Due}, nil
+	return loop.Plan{Core: []loop.Step{m.module.Poll, record}, Guest: services.step(), Due: m.module.Due}, nil
 }
 
 func (m *Member) release() error {
@@ -123,8 +136,13 @@ func (m *Member) release() error {
 	return errors.Join(errs...)
 }
 
-// Status is the member's view of the cluster.
-func (m *Member) Status() consensus.Status { return m.module.Status() }
+// Status is the member's view of the cluster. With [Config.ExternalModule] it has none, and knows no term or leader.
+func (m *Member) Status() consensus.Status {
+	if m.module == nil {
+		return consensus.Status{Term: clusterenv.None, LeaderID: clusterenv.None}
+	}
+	return m.module.Status()
+}
 
 // AeronDir is the directory of the member's media driver.
 func (m *Member) AeronDir() string { return m.aeronDir }

@@ -14,6 +14,9 @@ import (
 func (k *Container) apply(entry []byte, from *stream.Reader) stream.Action {
 	c := &k.cluster
 	c.position = from.Position()
+	if len(k.skips) > 0 && k.skipsEntry() {
+		return k.applyWithoutService(entry, from)
+	}
 	if header, ok := clusterenv.PeekSessionMessage(entry); ok {
 		c.timestamp = header.Timestamp
 		k.message = Message{Data: entry[clusterenv.SessionHeaderLength:], Session: c.Session(header.ClusterSessionID)}
@@ -28,6 +31,33 @@ func (k *Container) apply(entry []byte, from *stream.Reader) stream.Action {
 	}
 	return stream.Continue
 }
+
+// skipsEntry reports whether the operator has named the current entry, and warns of a position that names none.
+func (k *Container) skipsEntry() bool {
+	position := k.cluster.position
+	for ; len(k.skips) > 0 && k.skips[0] <= position; k.skips = k.skips[1:] {
+		if k.skips[0] == position {
+			k.skipped = position
+			k.errors.Warn(k.now, fmt.Errorf("skipped the log entry ending at %d, as skein.skip.positions asks", position))
+		} else {
+			k.errors.Warn(k.now, fmt.Errorf("skein.skip.positions has %d, where no log entry ends", k.skips[0]))
+		}
+	}
+	return k.skipped == position
+}
+
+// applyWithoutService still keeps the container's own record of sessions, terms and time.
+func (k *Container) applyWithoutService(entry []byte, from *stream.Reader) stream.Action {
+	service, skips := k.service, k.skips
+	defer func() { k.service, k.skips = service, skips }()
+	k.service, k.skips = deaf{}, nil
+	return k.apply(entry, from)
+}
+
+// deaf ignores messages and has none of the optional callbacks.
+type deaf struct{ Service }
+
+func (deaf) Apply(*Cluster, *Message) error { return nil }
 
 // complain takes a callback's error, which does not stop the member.
 func (k *Container) complain(err error) {

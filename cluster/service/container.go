@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -24,6 +25,10 @@ type Seat struct {
 	Alone bool
 	// Silent keeps the service from replying, as when another one does.
 	Silent bool
+	// Name goes into the mark file. The default is the service's type.
+	Name string
+	// Skip lists the log positions at which the entries end that the service is not to be told of.
+	Skip []int64
 }
 
 // PanicError is how a member ends when its service panics. The log is intact, so a mended service can start from it.
@@ -31,11 +36,17 @@ type PanicError struct {
 	Value any
 	// LogPosition is where the entry that was being applied ends.
 	LogPosition int64
-	Stack       []byte
+	// Skippable says that the entry caused the call. Restore, Start and background work have no entry to skip.
+	Skippable bool
+	Stack     []byte
 }
 
 func (e *PanicError) Error() string {
-	return fmt.Sprintf("the service panicked at log position %d: %v\n%s", e.LogPosition, e.Value, e.Stack)
+	advice := "The log is intact: start again with a mended service"
+	if e.Skippable {
+		advice += fmt.Sprintf(", or with skein.skip.positions=%d on every member", e.LogPosition)
+	}
+	return fmt.Sprintf("the service panicked at log position %d: %v\n%s\n%s", e.LogPosition, e.Value, advice, e.Stack)
 }
 
 // Container runs one service beside a consensus module. It is driven by
@@ -69,6 +80,11 @@ type Container struct {
 	failures    int
 	message     Message
 	snapshotDue bool
+	// skips is what remains of Seat.Skip, in order. skipped is the last position that matched.
+	skips   []int64
+	skipped int64
+	// snapshotting holds while the service's Snapshot runs.
+	snapshotting bool
 	// halt ends the routine after the current entry.
 	halt error
 
@@ -76,7 +92,7 @@ type Container struct {
 	connecting, congested []*Session
 	evicted               []int64
 
-	running, closing bool
+	running, stopped, closing bool
 }
 
 // NewContainer claims the service's mark file. The rest of the start happens while polling.
@@ -88,12 +104,14 @@ func NewContainer(s Service, seat Seat, env clusterenv.Env) (_ *Container, err e
 		return nil, fmt.Errorf("aeron.cluster.service.id is %d, but must be from 0 to %d", seat.ID, clusterenv.MaxServices-1)
 	}
 	k := &Container{cfg: seat, id: int32(seat.ID), env: &env, service: s, ackAt: clusterenv.None}
+	k.skips = slices.Compact(slices.Sorted(slices.Values(seat.Skip)))
 	k.cluster = Cluster{container: k, memberID: clusterenv.None, unit: time.Millisecond}
 	k.cluster.proxy.cluster = &k.cluster
 	k.replyHeader = new(clustermsg.SessionMessageHeader).Append(nil)
 	k.reader = stream.NewReader(nil, k.apply)
 	k.mark, err = env.OpenMark(markfile.Container, clustermark.MarkFileHeader{
-		MemberID: clusterenv.None, ServiceID: k.id, IngressStreamID: clusterenv.None, ServiceName: fmt.Appendf(nil, "%T", s),
+		MemberID: clusterenv.None, ServiceID: k.id, IngressStreamID: clusterenv.None,
+		ServiceName: []byte(cmp.Or(seat.Name, fmt.Sprintf("%T", s))),
 	})
 	if err != nil {
 		return nil, err
@@ -118,14 +136,22 @@ func (k *Container) Poll(now time.Time) (int, error) {
 	}
 	work += k.pollSessions()
 	k.mark.Poll(now)
-	applied, _, err := k.routine.Poll(now)
+	applied, done, err := k.routine.Poll(now)
+	k.stopped = done && err == nil
 	return work + applied, err
 }
+
+// Started reports that the service has restored its state and told the module so.
+func (k *Container) Started() bool { return k.running || k.stopped }
+
+// Stopped reports that the module has ordered a stop, and that it is done.
+func (k *Container) Stopped() bool { return k.stopped }
 
 func (k *Container) run(r *routine.Routine) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = &PanicError{Value: cause, LogPosition: k.cluster.position, Stack: debug.Stack()}
+			c := &k.cluster
+			err = &PanicError{Value: cause, LogPosition: c.position, Skippable: c.proxy.replicated || k.snapshotting, Stack: debug.Stack()}
 		}
 		if err != nil && !k.closing {
 			k.errors.Record(k.now, err)
@@ -154,6 +180,7 @@ func (k *Container) start(r *routine.Routine) error {
 	c := &k.cluster
 	c.term, c.timestamp, c.position, k.fed = recovery.TermID, recovery.Timestamp, recovery.LogPosition, recovery.LogPosition
 	k.env.Gauge.SetPosition(k.fed)
+	k.skips = slices.DeleteFunc(k.skips, func(position int64) bool { return position <= k.fed })
 	if err = k.restore(r, recovery); err != nil {
 		// The module stops too when it hears this, and the cause is here.
 		_ = k.ack(k.fed, clusterenv.None)

@@ -104,11 +104,7 @@ func (k *Container) takeSnapshot() error {
 		if err != nil {
 			return err
 		}
-		w := &SnapshotWriter{out: out}
-		if err := k.service.Snapshot(w); err != nil {
-			return err
-		}
-		return w.flush()
+		return k.writeService(&SnapshotWriter{out: out})
 	})
 	if errors.Is(err, ErrInterrupted) {
 		return err
@@ -117,6 +113,20 @@ func (k *Container) takeSnapshot() error {
 		k.errors.Record(k.now, fmt.Errorf("failed to take snapshot at %d: %w", c.position, err))
 	}
 	return k.ack(c.position, recordingID)
+}
+
+func (k *Container) writeService(w *SnapshotWriter) error {
+	if k.skipped == k.cluster.position {
+		return errors.New("skein.skip.positions names it")
+	}
+	// A panic leaves the flag set, for the report.
+	k.snapshotting = true
+	err := k.service.Snapshot(w)
+	k.snapshotting = false
+	if err != nil {
+		return err
+	}
+	return w.flush()
 }
 
 func (k *Container) loadSnapshot(in *clusterenv.SnapshotReader) (err error) {

@@ -3,6 +3,7 @@
 package clusterenv
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/skein/skein/internal/archiveclient"
@@ -23,8 +24,19 @@ type Env struct {
 	Dir string
 	// AeronDir goes into mark files, where tools look for it.
 	AeronDir string
+	// Marks places and sizes the mark files.
+	Marks Marks
 	// Gauge is set when the module and its one service share a process and a client.
 	Gauge *Gauge
+}
+
+// Marks holds Java's settings for mark files. Each zero field takes its default.
+type Marks struct {
+	// Dir keeps the files away from their owners' directories, which then hold links.
+	// ServicesDir is the services' directory, when that is not the cluster's.
+	Dir, ServicesDir string
+	// ModuleErrors and ServiceErrors are the lengths of the error logs.
+	ModuleErrors, ServiceErrors int
 }
 
 // Wiring names the streams inside a member.
@@ -77,8 +89,14 @@ func (e *Env) OpenMark(kind markfile.Kind, header clustermark.MarkFileHeader) (*
 	header.ConsensusModuleStreamID = e.ModuleStream
 	header.AeronDirectory = []byte(e.AeronDir)
 	header.ControlChannel = []byte(e.ControlChannel)
-	place := markfile.Place{Kind: kind, ServiceID: max(header.ServiceID, 0), Dir: e.Dir}
-	return markfile.Open(e.Env, markfile.Config{Place: place, Header: header.Append(nil)})
+	cfg := markfile.Config{Place: markfile.Place{Kind: kind, Dir: e.Dir}, MarkDir: e.Marks.Dir, ErrorBufferLength: e.Marks.ModuleErrors}
+	if servicesDir := cmp.Or(e.Marks.ServicesDir, e.Dir); kind == markfile.Container {
+		cfg.ServiceID, cfg.Dir, cfg.ErrorBufferLength = header.ServiceID, servicesDir, e.Marks.ServiceErrors
+	} else if kind == markfile.ConsensusModule {
+		header.ServicesClusterDir = []byte(servicesDir)
+	}
+	cfg.Header = header.Append(nil)
+	return markfile.Open(e.Env, cfg)
 }
 
 // CompatibleVersions reports whether two semantic versions have the same major part.

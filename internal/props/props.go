@@ -137,6 +137,9 @@ func (s *Set) Select(names ...string) map[string]string {
 	return selected
 }
 
+// Values returns a copy of the settings that were given by name, which leaves out the environment.
+func (s *Set) Values() map[string]string { return maps.Clone(s.values) }
+
 // Declare makes names known without reading them.
 func (s *Set) Declare(names ...string) {
 	s.mu.Lock()
