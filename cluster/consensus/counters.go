@@ -22,6 +22,9 @@ const (
 // counters are what tools and services read from the driver's shared memory.
 type counters struct {
 	state, role, toggle, commit, snapshots, election, elections, errors, timeouts, term stream.Counter
+
+	nodeToggle stream.Counter
+	timings    *clusterenv.Timings
 }
 
 func (m *Module) addCounters(r *routine.Routine) error {
@@ -34,6 +37,7 @@ func (m *Module) addCounters(r *routine.Routine) error {
 		{&c.state, clusterenv.CounterModuleState, "Consensus Module state" + m.signature(m.env.PID)},
 		{&c.role, clusterenv.CounterRole, "Cluster node role"},
 		{&c.toggle, clusterenv.CounterControlToggle, "Cluster control toggle"},
+		{&c.nodeToggle, clusterenv.CounterNodeToggle, "Node control toggle"},
 		{&c.commit, clusterenv.CounterCommitPosition, "Cluster commit-pos:"},
 		{&c.snapshots, clusterenv.CounterSnapshots, "Cluster snapshot count"},
 		{&c.election, clusterenv.CounterElectionState, "Cluster election state"},
@@ -50,7 +54,34 @@ func (m *Module) addCounters(r *routine.Routine) error {
 		m.atClose(counter.Close)
 	}
 	m.errors.SetCounter(c.errors)
+	timings, err := m.env.AddTimings(r, none, clusterenv.Limits{})
+	if err != nil {
+		return err
+	}
+	c.timings = timings
+	m.atClose(timings.Close)
 	return nil
+}
+
+// answerNodeToggle refuses what is asked of this member alone, so that a tool is not left waiting.
+func (m *Module) answerNodeToggle() {
+	request := m.counters.nodeToggle.Get()
+	if request == toggleNeutral {
+		return
+	}
+	if request != toggleInactive {
+		m.errors.Warn(m.now, fmt.Errorf("node control toggle %d is not supported: there are no standby snapshots, "+
+			"and skein cluster validate-recording-log checks the recording log", request))
+	}
+	m.counters.nodeToggle.Set(toggleNeutral)
+}
+
+// authenticatorName is for the mark file.
+func (s *settings) authenticatorName() []byte {
+	if s.Authenticator == nil {
+		return nil
+	}
+	return fmt.Appendf(nil, "%T", s.Authenticator)
 }
 
 func increment(counter stream.Counter) { counter.Set(counter.Get() + 1) }
