@@ -120,26 +120,14 @@ func (v archiveVerb) command() *cobra.Command {
 	check := map[string]cobra.PositionalArgs{
 		"": cobra.ExactArgs(1), optionalID: cobra.RangeArgs(1, 2), requiredID: cobra.ExactArgs(2),
 	}[v.id]
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if check(cmd, args) != nil {
-			return fmt.Errorf("usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	yes, algorithm := false, segment.CRC32C.String()
+	cmd.Args = withUsage(check)
+	newConsole := consoleFlags(cmd, v.changes)
+	algorithm := segment.CRC32C.String()
 	if v.changes {
-		cmd.Flags().BoolVarP(&yes, "yes", "y", false, "go ahead without asking")
 		cmd.Flags().StringVar(&algorithm, "algorithm", algorithm, "checksum for whatever is written: CRC-32C or CRC-32")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		tool := &archivetool.Tool{
-			Dir: args[0], Out: cmd.OutOrStdout(), JSON: *asJSON, Progress: archivetool.Bar(cmd.ErrOrStderr()),
-			Confirm: archivetool.Ask(cmd.Context(), cmd.InOrStdin(), cmd.ErrOrStderr()),
-		}
-		if yes {
-			tool.Confirm = func(string) error { return nil }
-		}
+		tool := &archivetool.Tool{Console: newConsole(), Dir: args[0]}
 		if tool.Algorithm, err = segment.ParseChecksum(algorithm); err != nil || tool.Algorithm == segment.NoChecksum {
 			return fmt.Errorf("--algorithm=%q: must be CRC-32C or CRC-32", algorithm)
 		}

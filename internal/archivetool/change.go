@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/segment"
 )
@@ -26,7 +27,7 @@ func (t *Tool) printChanges(ids []int64, paths []string, summary string) error {
 	for _, path := range paths {
 		changes.DeletedFiles = append(changes.DeletedFiles, filepath.Base(path))
 	}
-	return t.print(changes, func(w io.Writer) { row(w, summary) })
+	return t.Print(changes, func(w io.Writer) { console.Row(w, summary) })
 }
 
 // Mark makes a recording valid, or invalid: hidden from clients, and left for Compact to delete.
@@ -68,7 +69,7 @@ func (t *Tool) Compact() error {
 			return p, err
 		}
 		p.question = fmt.Sprintf("Drop %s and %s from the catalog, and delete %s.",
-			count(len(ids), "invalid or purged recording"), count(len(c.Faults()), "unreadable record"), count(len(paths), "segment file"))
+			console.Count(len(ids), "invalid or purged recording"), console.Count(len(c.Faults()), "unreadable record"), console.Count(len(paths), "segment file"))
 		// Files go first: once the entries are gone, nothing says whose they were.
 		p.apply = func(c *catalog.Catalog) error {
 			if err := t.remove(paths); err != nil {
@@ -81,7 +82,7 @@ func (t *Tool) Compact() error {
 	if err != nil {
 		return err
 	}
-	return t.printChanges(ids, paths, fmt.Sprintf("Dropped %s and deleted %s.", count(len(ids), "recording"), count(len(paths), "file")))
+	return t.printChanges(ids, paths, fmt.Sprintf("Dropped %s and deleted %s.", console.Count(len(ids), "recording"), console.Count(len(paths), "file")))
 }
 
 // DeleteOrphans deletes the segments that lie outside their recording, detached ones included.
@@ -105,7 +106,7 @@ func (t *Tool) DeleteOrphans(id int64) error {
 			}
 		}
 		if len(paths) > 0 {
-			p.question = fmt.Sprintf("Delete %s. Detached segments can then never be attached again.", count(len(paths), "orphaned segment file"))
+			p.question = fmt.Sprintf("Delete %s. Detached segments can then never be attached again.", console.Count(len(paths), "orphaned segment file"))
 			p.apply = func(*catalog.Catalog) error { return t.remove(paths) }
 		}
 		return p, err
@@ -113,7 +114,7 @@ func (t *Tool) DeleteOrphans(id int64) error {
 	if err != nil {
 		return err
 	}
-	return t.printChanges(nil, paths, fmt.Sprintf("Deleted %s.", count(len(paths), "file")))
+	return t.printChanges(nil, paths, fmt.Sprintf("Deleted %s.", console.Count(len(paths), "file")))
 }
 
 func (t *Tool) remove(paths []string) error {
@@ -136,7 +137,7 @@ func (t *Tool) Checksum(ctx context.Context, id int64) error {
 		}
 		progress := t.meter(extents)
 		p.question = fmt.Sprintf("Rewrite the frame headers of %s (%s) with %v checksums.",
-			count(len(ids), "recording"), size(progress.total), t.Algorithm)
+			console.Count(len(ids), "recording"), console.Size(progress.total), t.Algorithm)
 		p.apply = func(c *catalog.Catalog) error {
 			for _, e := range extents {
 				if err := t.stamp(ctx, c, &e, progress); err != nil {
@@ -150,7 +151,7 @@ func (t *Tool) Checksum(ctx context.Context, id int64) error {
 	if err != nil {
 		return err
 	}
-	return t.printChanges(ids, nil, fmt.Sprintf("Checksummed %s.", count(len(ids), "recording")))
+	return t.printChanges(ids, nil, fmt.Sprintf("Checksummed %s.", console.Count(len(ids), "recording")))
 }
 
 // stamp may be interrupted at any point: the catalog claims the checksums only once they are all on disk,

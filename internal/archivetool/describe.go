@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/codec/archivemark"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/markfile"
 )
@@ -113,50 +113,50 @@ func (t *Tool) Describe(id int64, all bool) error {
 		d.Recordings = append(d.Recordings, entryOf(&r))
 	}
 	if id != Every {
-		return t.print(d, d.Recordings[0].writeFields)
+		return t.Print(d, d.Recordings[0].writeFields)
 	}
-	return t.print(d, d.writeTable)
+	return t.Print(d, d.writeTable)
 }
 
 func (d *Description) writeTable(w io.Writer) {
 	if o := d.Archive; o != nil {
 		state := "not running"
 		if o.Active {
-			state = "last active " + clock(o.LastActivity)
+			state = "last active " + console.Clock(o.LastActivity)
 		}
-		row(w, fmt.Sprintf("Archive %d, pid %d, started %s, %s", o.ArchiveID, o.PID, clock(o.Started), state))
-		row(w)
+		console.Row(w, fmt.Sprintf("Archive %d, pid %d, started %s, %s", o.ArchiveID, o.PID, console.Clock(o.Started), state))
+		console.Row(w)
 	}
-	row(w, "ID", "STATE", "STARTED", "START", "STOP", "LENGTH", "STREAM", "SESSION", "CHANNEL")
+	console.Row(w, "ID", "STATE", "STARTED", "START", "STOP", "LENGTH", "STREAM", "SESSION", "CHANNEL")
 	for _, e := range d.Recordings {
 		stop, length := "open", "-"
 		if e.StopPosition != catalog.Null {
-			stop, length = fmt.Sprint(e.StopPosition), size(e.StopPosition-e.StartPosition)
+			stop, length = fmt.Sprint(e.StopPosition), console.Size(e.StopPosition-e.StartPosition)
 		}
-		row(w, e.RecordingID, e.State, clock(e.StartTime), e.StartPosition, stop, length, e.StreamID, e.SessionID, e.OriginalChannel)
+		console.Row(w, e.RecordingID, e.State, console.Clock(e.StartTime), e.StartPosition, stop, length, e.StreamID, e.SessionID, e.OriginalChannel)
 	}
 	for _, fault := range d.Faults {
-		row(w, "warning: "+fault)
+		console.Row(w, "warning: "+fault)
 	}
 }
 
 func (e *Entry) writeFields(w io.Writer) {
-	row(w, "recording", e.RecordingID)
-	row(w, "state", e.State)
-	row(w, "started", clock(e.StartTime))
-	row(w, "stopped", clock(e.StopTime))
-	row(w, "start position", e.StartPosition)
-	row(w, "stop position", e.StopPosition)
-	row(w, "initial term id", e.InitialTermID)
-	row(w, "term length", size(int64(e.TermLength)))
-	row(w, "segment length", size(int64(e.SegmentLength)))
-	row(w, "MTU", e.MTU)
-	row(w, "stream", e.StreamID)
-	row(w, "session", e.SessionID)
-	row(w, "channel", e.OriginalChannel)
-	row(w, "stripped channel", e.StrippedChannel)
-	row(w, "source", e.SourceIdentity)
-	row(w, "checksummed", e.Checksummed)
+	console.Row(w, "recording", e.RecordingID)
+	console.Row(w, "state", e.State)
+	console.Row(w, "started", console.Clock(e.StartTime))
+	console.Row(w, "stopped", console.Clock(e.StopTime))
+	console.Row(w, "start position", e.StartPosition)
+	console.Row(w, "stop position", e.StopPosition)
+	console.Row(w, "initial term id", e.InitialTermID)
+	console.Row(w, "term length", console.Size(int64(e.TermLength)))
+	console.Row(w, "segment length", console.Size(int64(e.SegmentLength)))
+	console.Row(w, "MTU", e.MTU)
+	console.Row(w, "stream", e.StreamID)
+	console.Row(w, "session", e.SessionID)
+	console.Row(w, "channel", e.OriginalChannel)
+	console.Row(w, "stripped channel", e.StrippedChannel)
+	console.Row(w, "source", e.SourceIdentity)
+	console.Row(w, "checksummed", e.Checksummed)
 }
 
 // CountEntries prints the number of valid recordings.
@@ -171,7 +171,7 @@ func (t *Tool) CountEntries() error {
 			valid++
 		}
 	}
-	return t.print(map[string]int{"count": valid}, func(w io.Writer) { row(w, valid) })
+	return t.Print(map[string]int{"count": valid}, func(w io.Writer) { console.Row(w, valid) })
 }
 
 // PID prints the process id of the archive that last ran in the directory.
@@ -180,16 +180,7 @@ func (t *Tool) PID() error {
 	if err != nil {
 		return err
 	}
-	return t.print(owner, func(w io.Writer) { row(w, owner.PID) })
-}
-
-// LoggedError is one distinct error of the archive or its driver.
-type LoggedError struct {
-	Component string    `json:"component"`
-	Count     int       `json:"count"`
-	First     time.Time `json:"first"`
-	Last      time.Time `json:"last"`
-	Text      string    `json:"text"`
+	return t.Print(owner, func(w io.Writer) { console.Row(w, owner.PID) })
 }
 
 // Errors prints the archive's error log, and its driver's if that is still there.
@@ -198,25 +189,5 @@ func (t *Tool) Errors() error {
 	if err != nil {
 		return err
 	}
-	ofDriver, err := markfile.DriverErrors(disk.OS, owner.AeronDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("read the errors of the driver in %q: %w", owner.AeronDir, err)
-	}
-	logged := []LoggedError{}
-	add := func(component string, observations []markfile.Observation) {
-		for _, o := range observations {
-			logged = append(logged, LoggedError{component, o.Count, o.First.UTC(), o.Last.UTC(), o.Text})
-		}
-	}
-	add("archive", mark.Errors)
-	add("driver", ofDriver)
-	return t.print(logged, func(w io.Writer) {
-		for _, e := range logged {
-			row(w, fmt.Sprintf("%s: %s from %s to %s", e.Component, count(e.Count, "time"), clock(e.First), clock(e.Last)))
-			for line := range strings.SplitSeq(strings.TrimSpace(e.Text), "\n") {
-				row(w, "    "+strings.ReplaceAll(line, "\t", "  "))
-			}
-		}
-		row(w, count(len(logged), "distinct error"))
-	})
+	return t.PrintErrors(owner.AeronDir, console.ErrorLog{Component: "archive", Errors: mark.Errors})
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/frame"
 )
 
@@ -48,7 +49,7 @@ func (t *Tool) Dump(ctx context.Context, id, limit int64) error {
 func (t *Tool) dump(ctx context.Context, out io.Writer, e *extent, limit int64) error {
 	write := json.NewEncoder(out).Encode
 	if !t.JSON {
-		row(out, fmt.Sprintf("Recording %d, stream %d of %s, positions %d to %d",
+		console.Row(out, fmt.Sprintf("Recording %d, stream %d of %s, positions %d to %d",
 			e.RecordingID, e.StreamID, e.OriginalChannel, e.StartPosition, e.end))
 	}
 	var failure error
@@ -65,12 +66,12 @@ func (t *Tool) dump(ctx context.Context, out io.Writer, e *extent, limit int64) 
 		if t.JSON {
 			failure = write(d)
 		} else {
-			_, failure = fmt.Fprintf(out, "position %d: %s of %s\n%s", position, d.Kind, count(d.Length, "byte"), hex.Dump(d.Payload))
+			_, failure = fmt.Fprintf(out, "position %d: %s of %s\n%s", position, d.Kind, console.Count(d.Length, "byte"), hex.Dump(d.Payload))
 		}
 		return failure == nil
 	})
 	if err = errors.Join(err, failure); err == nil && reached < e.end && !t.JSON {
-		row(out, fmt.Sprintf("%s more; --limit 0 shows everything", size(e.end-reached)))
+		console.Row(out, fmt.Sprintf("%s more; --limit 0 shows everything", console.Size(e.end-reached)))
 	}
 	return err
 }

@@ -7,7 +7,6 @@ package archivetool
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"iter"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/markfile"
 	"github.com/skein/skein/internal/segment"
@@ -25,14 +25,8 @@ const Every = -1
 
 // Tool runs verbs on one directory.
 type Tool struct {
+	console.Console
 	Dir string
-	// Out takes results, as JSON or as text for people.
-	Out  io.Writer
-	JSON bool
-	// Confirm returns an error unless the user agrees to what question describes.
-	Confirm func(question string) error
-	// Progress, if set, is told how many of the bytes of a long job are done.
-	Progress func(done, total int64)
 	// Algorithm is the checksum that is written to frames and catalog records.
 	Algorithm segment.Checksum
 }

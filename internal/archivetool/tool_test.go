@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/markfile"
@@ -35,10 +36,10 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t}
-	f.Tool = Tool{Dir: t.TempDir(), Out: &f.out, Confirm: func(question string) error {
+	f.Tool = Tool{Dir: t.TempDir(), Console: console.Console{Out: &f.out, Confirm: func(question string) error {
 		f.questions = append(f.questions, question)
 		return nil
-	}}
+	}}}
 	return f
 }
 
@@ -252,11 +253,11 @@ func changingVerbs(f *fixture) map[string]func() error {
 func TestNothingChangesWithoutConsent(t *testing.T) {
 	f := newFixture(t)
 	verbs := changingVerbs(f)
-	f.Confirm = Ask(t.Context(), strings.NewReader("y\n"), &f.out)
+	f.Confirm = console.Ask(t.Context(), strings.NewReader("y\n"), &f.out)
 	before := f.contents()
 	for name, verb := range verbs {
 		err := verb()
-		require.ErrorIs(t, err, ErrDeclined, name)
+		require.ErrorIs(t, err, console.ErrDeclined, name)
 		require.ErrorContains(t, err, "--yes")
 	}
 	assert.Equal(t, before, f.contents())

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/segment"
 )
 
@@ -68,7 +69,7 @@ func (t *Tool) Repair(ctx context.Context, id int64) error {
 		for _, f := range v.Recordings {
 			if f.Status != StatusOK {
 				steps = append(steps, fmt.Sprintf("End recording %d at position %d, which discards %s.",
-					f.RecordingID, f.SoundPosition, size(f.EndPosition-f.SoundPosition)))
+					f.RecordingID, f.SoundPosition, console.Size(f.EndPosition-f.SoundPosition)))
 			}
 		}
 		if len(steps) > 0 {
@@ -158,13 +159,13 @@ func (t *Tool) report(v *Verification) error {
 			damaged++
 		}
 	}
-	err := t.print(v, func(w io.Writer) {
-		row(w, "ID", "STATUS", "SOUND TO", "END", "PROBLEM")
+	err := t.Print(v, func(w io.Writer) {
+		console.Row(w, "ID", "STATUS", "SOUND TO", "END", "PROBLEM")
 		for _, f := range v.Recordings {
-			row(w, f.RecordingID, f.Status, f.SoundPosition, f.EndPosition, f.Problem)
+			console.Row(w, f.RecordingID, f.Status, f.SoundPosition, f.EndPosition, f.Problem)
 		}
 		for _, fault := range v.Faults {
-			row(w, fault)
+			console.Row(w, fault)
 		}
 	})
 	switch {
@@ -172,9 +173,9 @@ func (t *Tool) report(v *Verification) error {
 		return err
 	case damaged > 0:
 		return fmt.Errorf("%w in %s: restore from a copy, or cut the damage off with verify --repair",
-			ErrDamaged, count(damaged, "recording"))
+			ErrDamaged, console.Count(damaged, "recording"))
 	case len(v.Faults) > 0:
-		return fmt.Errorf("%w in %s: compact drops them", ErrDamaged, count(len(v.Faults), "catalog record"))
+		return fmt.Errorf("%w in %s: compact drops them", ErrDamaged, console.Count(len(v.Faults), "catalog record"))
 	}
 	return nil
 }

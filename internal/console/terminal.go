@@ -1,4 +1,4 @@
-package archivetool
+package console
 
 import (
 	"bufio"
@@ -23,7 +23,7 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Ask returns a Tool.Confirm that asks at the terminal. With no terminal it declines, so that a script
+// Ask returns a Console.Confirm that asks at the terminal. With no terminal it declines, so that a script
 // cannot agree by accident.
 func Ask(ctx context.Context, in io.Reader, out io.Writer) func(question string) error {
 	return func(question string) error {
@@ -49,7 +49,7 @@ func Ask(ctx context.Context, in io.Reader, out io.Writer) func(question string)
 	}
 }
 
-// Bar returns a Tool.Progress that draws a bar on a terminal, or nil when out is not one.
+// Bar returns a Console.Progress that draws a bar on a terminal, or nil when out is not one.
 func Bar(out io.Writer) func(done, total int64) {
 	if !isTerminal(out) {
 		return nil
