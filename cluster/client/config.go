@@ -72,6 +72,7 @@ func (c *Config) protocol(ctx context.Context) (p clusterclient.Config, err erro
 		IngressChannel:    cmp.Or(c.IngressChannel, "aeron:udp"),
 		IngressStreamID:   c.IngressStreamID,
 		SharedIngress:     c.SharedIngress,
+		Batched:           c.embedsDriver(),
 		EgressChannel:     cmp.Or(c.EgressChannel, "aeron:udp"),
 		EgressStreamID:    c.EgressStreamID,
 		Name:              c.Name,

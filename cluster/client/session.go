@@ -166,7 +166,8 @@ func (s *Session) poll(handler func(Message), controlled func(Message) Action) (
 		return 0, errNestedPoll
 	}
 	s.handler, s.controlledHandler = handler, controlled
-	work = s.transport.beforePoll()
+	work = s.flush() // first, as it starts a round trip
+	work += s.transport.receive()
 	polled, err := s.pollCore()
 	work += polled + s.transport.afterPoll(polled)
 	if err == nil && s.change != nil {
@@ -189,12 +190,17 @@ func (s *Session) pollCore() (int, error) {
 }
 
 // Flush has the private driver send what was offered, as far as flow control allows.
-func (s *Session) Flush() { s.transport.flush() }
+func (s *Session) Flush() { s.flush() }
+
+func (s *Session) flush() (work int) {
+	s.core.Flush()
+	return s.transport.flush()
+}
 
 // Wait sleeps until a datagram arrives, and at most for timeout; it may return sooner. On a driver that
 // is not private it cannot see the sockets, so it sleeps briefly, and longer as the session stays idle.
 func (s *Session) Wait(timeout time.Duration) {
-	if s.transport.flush() == 0 {
+	if s.flush() == 0 {
 		s.transport.wait(timeout)
 	}
 }

@@ -96,17 +96,15 @@ func removeAbandonedDirs(parent string) {
 	}
 }
 
-// beforePoll sends first, as that starts a round trip, and then takes in what has arrived.
-func (t *transport) beforePoll() (work int) {
+func (t *transport) receive() (work int) {
 	if t.driver == nil {
 		return 0
 	}
-	work = t.flush()
 	if !t.waited {
 		t.driver.Wait(0)
 	}
 	t.waited = false
-	return work + t.driver.Receive()
+	return t.driver.Receive()
 }
 
 func (t *transport) afterPoll(polled int) (work int) {

@@ -125,6 +125,7 @@ func (c *Client) Poll(now time.Time) (work int, err error) {
 			work += c.check()
 		}
 	}
+	c.Flush()
 	return work, c.err
 }
 

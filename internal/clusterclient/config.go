@@ -33,6 +33,8 @@ type Config struct {
 	IngressChannel  string
 	IngressStreamID int32
 	SharedIngress   bool
+	// Batched gathers the messages of an exclusive ingress until the next Poll or Flush.
+	Batched bool
 	// EgressChannel is required. A port of 0 is resolved before the cluster sees it.
 	EgressChannel  string
 	EgressStreamID int32

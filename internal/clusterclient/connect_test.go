@@ -18,7 +18,7 @@ func TestConnectFindsTheLeaderAndLeavesNothingBehind(t *testing.T) {
 		s := newScene(t, seed, int32(seed%3))
 		s.Network.Loss = 0.05
 		idle := s.home.Driver().Resources()
-		s.dial(clusterclient.Config{SharedIngress: seed%2 == 0})
+		s.dial(clusterclient.Config{SharedIngress: seed%2 == 0, Batched: seed >= 6})
 		require.ErrorIs(t, s.client.Offer(number(0)), stream.ErrRetry)
 		s.send(1)
 		s.awaitSeen(1)

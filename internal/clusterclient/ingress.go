@@ -114,7 +114,9 @@ func (in *ingress) advance(l *link, now time.Time) {
 		l.retryAt = now.Add(addRetryDelay)
 		return
 	}
-	l.publication = publication
+	if l.publication = publication; in.cfg.Batched && !in.cfg.SharedIngress {
+		l.publication = stream.NewBatch(publication)
+	}
 }
 
 // refusal is the driver's reason once it has refused every link for good.

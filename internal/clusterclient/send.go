@@ -75,6 +75,16 @@ func (c *Client) Abort() {
 	}
 }
 
+// Flush hands the messages that a Batched client has gathered to the driver.
+func (c *Client) Flush() {
+	if batch, ok := c.ingress.publication.(*stream.Batch); ok {
+		if err := batch.Flush(); err != nil {
+			// The caller learns of it from the state: as a lost leader, or as the session's end.
+			_ = c.writeFailed(err)
+		}
+	}
+}
+
 // RequestSnapshot asks the leader for a snapshot. Its answer reaches OnAdminResponse, unless the leader changes first.
 func (c *Client) RequestSnapshot() (correlationID int64, err error) {
 	if c.state != Open || c.claimed {

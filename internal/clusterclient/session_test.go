@@ -77,7 +77,7 @@ func TestCutLinkNeverLeavesAGap(t *testing.T) {
 	for seed, cut := range []time.Duration{2 * time.Second, 7 * time.Second, 13 * time.Second} {
 		for _, direction := range []string{"both", "in", "out"} {
 			s := newScene(t, uint64(seed), 0)
-			s.connect(clusterclient.Config{})
+			s.connect(clusterclient.Config{Batched: true})
 			leader := s.members[0]
 			sent, pushed := 0, 0
 			for tick := range time.Duration(450) {
