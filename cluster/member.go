@@ -85,7 +85,7 @@ func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan,
 		gauge = new(clusterenv.Gauge)
 	}
 	env := func() clusterenv.Env {
-		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Marks: p.marks, Dir: p.dir, AeronDir: m.aeronDir, Gauge: gauge}
+		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Dir: p.dir, ServicesDir: p.servicesDir, AeronDir: m.aeronDir, Gauge: gauge}
 	}
 	pollArchive := func(time.Time) (int, error) { return 0, nil }
 	if p.hasArchive {

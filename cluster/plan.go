@@ -31,8 +31,8 @@ type plan struct {
 	seat      consensus.Seat
 	services  []seatedService
 	wiring    clusterenv.Wiring
-	marks     clusterenv.Marks
-	dir       string
+
+	dir, servicesDir string
 }
 
 type seatedService struct {
@@ -50,7 +50,7 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 	}
 	p := &plan{
 		hasModule: !cfg.ExternalModule, hasArchive: !cfg.ExternalModule && !cfg.ExternalArchive,
-		wiring: clusterenv.ReadWiring(settings), marks: readMarks(settings),
+		wiring:  clusterenv.ReadWiring(settings),
 		archive: archiveserver.ConfigFrom(settings), consensus: readConsensus(cfg.Consensus, settings),
 	}
 	p.wiring.AppVersion |= int32(cfg.AppVersion) << 16
@@ -157,7 +157,7 @@ func (p *plan) seatModule(cfg Config, settings *props.Set) (err error) {
 }
 
 func (p *plan) placeFiles(cfg Config, settings *props.Set) (err error) {
-	p.dir = settings.String("aeron.cluster.dir", "")
+	p.dir, p.servicesDir = settings.String("aeron.cluster.dir", ""), settings.String("aeron.cluster.services.dir", "")
 	p.loop.Driver.Dir = cmp.Or(cfg.AeronDir, settings.String("aeron.dir", ""))
 	if cfg.Dir != "" {
 		p.dir, p.archive.Dir = filepath.Join(cfg.Dir, "cluster"), filepath.Join(cfg.Dir, "archive")
@@ -166,7 +166,7 @@ func (p *plan) placeFiles(cfg Config, settings *props.Set) (err error) {
 		return errors.New("the member has no directory for its data: give Dir (--dir), or aeron.cluster.dir and aeron.archive.dir")
 	}
 	// Mark files and links hold these paths, for tools that run elsewhere.
-	for _, dir := range []*string{&p.dir, &p.marks.Dir, &p.marks.ServicesDir} {
+	for _, dir := range []*string{&p.dir, &p.servicesDir, &p.wiring.Monitoring.MarkDir} {
 		if *dir != "" && err == nil {
 			*dir, err = filepath.Abs(*dir)
 		}

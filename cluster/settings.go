@@ -11,8 +11,6 @@ import (
 
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/channel"
-	"github.com/skein/skein/internal/clusterenv"
-	"github.com/skein/skein/internal/markfile"
 	"github.com/skein/skein/internal/props"
 )
 
@@ -80,16 +78,6 @@ func readSkips(settings *props.Set) (positions []int64) {
 	return positions
 }
 
-func readMarks(settings *props.Set) clusterenv.Marks {
-	length := func(name string) int {
-		return int(settings.Size(name, 0, markfile.MinErrorBufferLength, markfile.MaxErrorBufferLength))
-	}
-	return clusterenv.Marks{
-		Dir: settings.String("aeron.cluster.mark.file.dir", ""), ServicesDir: settings.String("aeron.cluster.services.dir", ""),
-		ModuleErrors: length("aeron.cluster.error.buffer.length"), ServiceErrors: length("aeron.cluster.service.error.buffer.length"),
-	}
-}
-
 // readLogger applies the level setting, if there is one, in place of the logger's own.
 func readLogger(logger *slog.Logger, settings *props.Set) *slog.Logger {
 	logger = cmp.Or(logger, slog.Default())
@@ -119,8 +107,7 @@ func (h levelled) WithGroup(name string) slog.Handler {
 var inert = []string{
 	// These tune Java's own threads, batches and timers.
 	"ingress.fragment.limit", "log.fragment.limit", "idle.strategy", "wheel.tick.resolution", "ticks.per.wheel",
-	"timer.service.supplier", "consensus.module.agent.role.name", "cycle.threshold", "service.cycle.threshold",
-	"service.snapshot.threshold", "total.snapshot.threshold", "replication.progress.interval", "replication.progress.timeout",
+	"timer.service.supplier", "consensus.module.agent.role.name", "replication.progress.interval", "replication.progress.timeout",
 	// These are for clients, backups and tools, which may share a member's properties file.
 	"client.name", "ingress.endpoints", "egress.stream.id", "message.timeout", "consensus.endpoints",
 	"backup.catchup.channel", "backup.catchup.endpoint", "backup.cool.down.interval", "backup.interval",

@@ -61,6 +61,7 @@ type Container struct {
 
 	mark    *markfile.File
 	errors  *markfile.Errors
+	timings *clusterenv.Timings
 	archive *clusterenv.Archive
 	routine *routine.Routine
 	closers []func()
@@ -76,21 +77,17 @@ type Container struct {
 	feed         *feed
 	reader       *stream.Reader
 	// fed is how much of the log has been read. It can be past the last entry, by padding or by a message's first fragments.
-	fed         int64
-	failures    int
-	message     Message
-	snapshotDue bool
+	fed                       int64
+	failures                  int
+	message                   Message
+	snapshotDue, snapshotting bool
 	// skips is what remains of Seat.Skip, in order. skipped is the last position that matched.
 	skips   []int64
 	skipped int64
-	// snapshotting holds while the service's Snapshot runs.
-	snapshotting bool
 	// halt ends the routine after the current entry.
 	halt error
 
-	replyHeader           []byte
-	connecting, congested []*Session
-	evicted               []int64
+	replies replies
 
 	running, stopped, closing bool
 }
@@ -107,7 +104,7 @@ func NewContainer(s Service, seat Seat, env clusterenv.Env) (_ *Container, err e
 	k.skips = slices.Compact(slices.Sorted(slices.Values(seat.Skip)))
 	k.cluster = Cluster{container: k, memberID: clusterenv.None, unit: time.Millisecond}
 	k.cluster.proxy.cluster = &k.cluster
-	k.replyHeader = new(clustermsg.SessionMessageHeader).Append(nil)
+	k.replies.header = new(clustermsg.SessionMessageHeader).Append(nil)
 	k.reader = stream.NewReader(nil, k.apply)
 	k.mark, err = env.OpenMark(markfile.Container, clustermark.MarkFileHeader{
 		MemberID: clusterenv.None, ServiceID: k.id, IngressStreamID: clusterenv.None,
@@ -127,6 +124,7 @@ func NewContainer(s Service, seat Seat, env clusterenv.Env) (_ *Container, err e
 // Poll returns once the service's callbacks do. An error is final. After an ordered stop Poll does nothing more.
 func (k *Container) Poll(now time.Time) (int, error) {
 	k.now = now
+	k.timings.Tick(now, k.snapshotting)
 	work, err := k.archive.Poll(now)
 	if err != nil {
 		return work, fmt.Errorf("local archive is not connected: %w", err)
@@ -134,11 +132,11 @@ func (k *Container) Poll(now time.Time) (int, error) {
 	if k.control != nil {
 		work += k.control.Poll(controlBatch)
 	}
-	work += k.pollSessions()
+	k.replies.judgePace(now)
 	k.mark.Poll(now)
 	applied, done, err := k.routine.Poll(now)
 	k.stopped = done && err == nil
-	return work + applied, err
+	return work + applied + k.pollSessions(), err
 }
 
 // Started reports that the service has restored its state and told the module so.
@@ -201,6 +199,10 @@ func (k *Container) connectModule(r *routine.Routine) error {
 	}
 	k.closers = append(k.closers, counter.Close)
 	k.errors.SetCounter(counter)
+	if k.timings, err = env.AddTimings(r, k.id, env.Monitoring.Service); err != nil {
+		return err
+	}
+	k.closers = append(k.closers, k.timings.Close)
 
 	sub, err := env.Subscribe(r, env.ControlChannel, env.ServiceStream)
 	if err != nil {

@@ -88,6 +88,8 @@ var (
 // takeSnapshot always answers the module, with no recording if it failed.
 func (k *Container) takeSnapshot() error {
 	c := &k.cluster
+	// A panic leaves this set, for the report.
+	k.snapshotting = true
 	marker := clustermsg.SnapshotMarker{
 		TypeID: clusterenv.ServiceSnapshot, LogPosition: c.position, LeadershipTermID: c.term,
 		TimeUnit: clusterenv.UnitCode(c.unit), AppVersion: k.env.AppVersion,
@@ -106,6 +108,7 @@ func (k *Container) takeSnapshot() error {
 		}
 		return k.writeService(&SnapshotWriter{out: out})
 	})
+	k.snapshotting = false
 	if errors.Is(err, ErrInterrupted) {
 		return err
 	}
@@ -119,11 +122,7 @@ func (k *Container) writeService(w *SnapshotWriter) error {
 	if k.skipped == k.cluster.position {
 		return errors.New("skein.skip.positions names it")
 	}
-	// A panic leaves the flag set, for the report.
-	k.snapshotting = true
-	err := k.service.Snapshot(w)
-	k.snapshotting = false
-	if err != nil {
+	if err := k.service.Snapshot(w); err != nil {
 		return err
 	}
 	return w.flush()

@@ -24,19 +24,10 @@ type Env struct {
 	Dir string
 	// AeronDir goes into mark files, where tools look for it.
 	AeronDir string
-	// Marks places and sizes the mark files.
-	Marks Marks
+	// ServicesDir holds the services' mark files, when Dir does not.
+	ServicesDir string
 	// Gauge is set when the module and its one service share a process and a client.
 	Gauge *Gauge
-}
-
-// Marks holds Java's settings for mark files. Each zero field takes its default.
-type Marks struct {
-	// Dir keeps the files away from their owners' directories, which then hold links.
-	// ServicesDir is the services' directory, when that is not the cluster's.
-	Dir, ServicesDir string
-	// ModuleErrors and ServiceErrors are the lengths of the error logs.
-	ModuleErrors, ServiceErrors int
 }
 
 // Wiring names the streams inside a member.
@@ -56,6 +47,8 @@ type Wiring struct {
 	LogStream, IngressStream, ConsensusStream int32
 	// ArchiveStream carries requests to this member's archive and to its peers'.
 	ArchiveStream int32
+
+	Monitoring Monitoring
 }
 
 // ReadWiring takes Java's defaults for whatever settings does not name.
@@ -78,6 +71,7 @@ func ReadWiring(settings *props.Set) Wiring {
 		IngressStream:         id("aeron.cluster.ingress.stream.id", 101),
 		ConsensusStream:       id("aeron.cluster.consensus.stream.id", 108),
 		ArchiveStream:         id("aeron.archive.control.stream.id", archiveclient.DefaultRequestStreamID),
+		Monitoring:            ReadMonitoring(settings),
 	}
 }
 
@@ -89,14 +83,13 @@ func (e *Env) OpenMark(kind markfile.Kind, header clustermark.MarkFileHeader) (*
 	header.ConsensusModuleStreamID = e.ModuleStream
 	header.AeronDirectory = []byte(e.AeronDir)
 	header.ControlChannel = []byte(e.ControlChannel)
-	cfg := markfile.Config{Place: markfile.Place{Kind: kind, Dir: e.Dir}, MarkDir: e.Marks.Dir, ErrorBufferLength: e.Marks.ModuleErrors}
-	if servicesDir := cmp.Or(e.Marks.ServicesDir, e.Dir); kind == markfile.Container {
-		cfg.ServiceID, cfg.Dir, cfg.ErrorBufferLength = header.ServiceID, servicesDir, e.Marks.ServiceErrors
+	place := markfile.Place{Kind: kind, Dir: e.Dir}
+	if servicesDir := cmp.Or(e.ServicesDir, e.Dir); kind == markfile.Container {
+		place.ServiceID, place.Dir = header.ServiceID, servicesDir
 	} else if kind == markfile.ConsensusModule {
 		header.ServicesClusterDir = []byte(servicesDir)
 	}
-	cfg.Header = header.Append(nil)
-	return markfile.Open(e.Env, cfg)
+	return markfile.Open(e.Env, e.Monitoring.MarkConfig(place, header.Append(nil)))
 }
 
 // CompatibleVersions reports whether two semantic versions have the same major part.
