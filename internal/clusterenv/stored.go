@@ -1,0 +1,26 @@
+package clusterenv
+
+import (
+	"github.com/skein/skein/internal/routine"
+	"github.com/skein/skein/internal/stream"
+)
+
+// ReadSnapshotFrom is LoadSnapshot for an image that no archive serves. fault says why that image has closed.
+func ReadSnapshotFrom(r *routine.Routine, image stream.Image, fault func() error, read func(*SnapshotReader) error) error {
+	s := &SnapshotReader{r: r, replay: &Replay{Image: image, End: image.EndOfStreamPosition(), watch: new(Watch)}}
+	s.reader = stream.NewReader(image, func(message []byte, _ *stream.Reader) stream.Action {
+		s.messages.Push(message, nil)
+		return stream.Continue
+	})
+	if err := read(s); s.err == nil {
+		return err
+	}
+	return firstError(fault(), s.err)
+}
+
+// WriteSnapshotTo is TakeSnapshot for a publication that no archive records.
+func WriteSnapshotTo(r *routine.Routine, pub stream.Publication, write func(*SnapshotWriter) error) error {
+	w := &SnapshotWriter{r: r, pub: pub}
+	err := write(w)
+	return firstError(w.err, err)
+}

@@ -1,0 +1,61 @@
+package recordinglog
+
+import (
+	"cmp"
+	"iter"
+	"path/filepath"
+	"slices"
+
+	"github.com/skein/skein/internal/disk"
+)
+
+// Entries is what Read returns, with the look-ups of a Log.
+type Entries []Entry
+
+// Snapshots is [Log.Snapshots].
+func (e Entries) Snapshots(serviceCount int) iter.Seq[SnapshotSet] {
+	return (&Log{entries: e}).Snapshots(serviceCount)
+}
+
+// LatestSnapshots is [Log.LatestSnapshots].
+func (e Entries) LatestSnapshots(serviceCount int) (SnapshotSet, bool) {
+	return (&Log{entries: e}).LatestSnapshots(serviceCount)
+}
+
+// Plan is [Log.Plan].
+func (e Entries) Plan(serviceCount int) (Plan, error) { return (&Log{entries: e}).Plan(serviceCount) }
+
+// RecordingID is [Log.RecordingID].
+func (e Entries) RecordingID() int64 { return (&Log{entries: e}).RecordingID() }
+
+// ServiceCount is the number of services in the latest valid snapshot.
+func (e Entries) ServiceCount() int {
+	latest, _ := e.LatestSnapshots(0)
+	count := 0
+	for _, entry := range e {
+		if entry.isSnapshot() && entry.TermID == latest.TermID && entry.LogPosition == latest.LogPosition {
+			count = max(count, int(entry.ServiceID)+1)
+		}
+	}
+	return count
+}
+
+// InFileOrder reports that the file lists the entries in this order.
+func (e Entries) InFileOrder() bool {
+	return slices.IsSortedFunc(e, func(a, b Entry) int { return cmp.Compare(a.offset, b.offset) })
+}
+
+// Replace durably makes these entries, in this order, the whole file. Nobody may have it open.
+func (e Entries) Replace(fsys disk.FS, dir string) error {
+	var data []byte
+	for _, entry := range e {
+		if entry.Type != StandbySnapshot {
+			data = append(data, entry.encode()...)
+			continue
+		}
+		data = le.AppendUint32(append(data, entry.encode()[:endpointOffset]...), uint32(len(entry.Endpoint)))
+		data = append(data, entry.Endpoint...)
+		data = append(data, make([]byte, -len(data)&(alignment-1))...)
+	}
+	return disk.WriteAtomic(fsys, filepath.Join(dir, Name), data)
+}
