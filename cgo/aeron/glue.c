@@ -172,6 +172,23 @@ skein_result skein_offer(uintptr_t publication, const uint8_t *head, size_t head
                                     : aeron_publication_offerv(to, first, count, NULL, NULL), NULL);
 }
 
+// Each message follows its length in four bytes. It stops before one that is too long, for Go to explain.
+skein_result skein_offer_batch(uintptr_t publication, const uint8_t *packed, size_t length, size_t max_message,
+                               size_t *count, size_t *taken) {
+    void *to = (void *)publication;
+    const bool exclusive = is_exclusive(to);
+    int64_t position = 0;
+    for (uint32_t size; *taken < length; *taken += sizeof size + size, ++*count) {
+        memcpy(&size, packed + *taken, sizeof size);
+        const uint8_t *message = packed + *taken + sizeof size;
+        if (size > max_message || (position = exclusive ? aeron_exclusive_publication_offer(to, message, size, NULL, NULL)
+                                                        : aeron_publication_offer(to, message, size, NULL, NULL)) < 0) {
+            break;
+        }
+    }
+    return written(position, NULL);
+}
+
 skein_result skein_claim(uintptr_t publication, size_t length) {
     void *to = (void *)publication;
     aeron_buffer_claim_t claim = {0};

@@ -54,6 +54,8 @@ skein_result skein_remove(aeron_t *client, aeron_client_managed_resource_type_t 
 skein_result skein_reject_image(aeron_t *client, int64_t image_id, int64_t position, const char *reason);
 
 // Writes take the publication as an integer, which spares them cgo's pointer check.
+skein_result skein_offer_batch(uintptr_t publication, const uint8_t *packed, size_t length, size_t max_message,
+                               size_t *count, size_t *taken);
 skein_result skein_offer(uintptr_t publication, const uint8_t *head, size_t head_length,
                          const uint8_t *body, size_t body_length);
 skein_result skein_claim(uintptr_t publication, size_t length);

@@ -19,7 +19,8 @@ type progress struct {
 	peer *peer
 	// report is its last AppendPosition, unless it has canvassed since.
 	report logMark
-	heard  time.Time
+	// heard is when it last reported, and advanced when it last reported progress or had none to make.
+	heard, advanced time.Time
 
 	told   int64
 	toldAt time.Time
@@ -45,6 +46,9 @@ func (f *progress) hasEntered(term, base int64) bool {
 func (l *leader) takeReport(f *progress, message *clustermsg.AppendPosition) {
 	if l.commit == 0 && message.LogPosition > f.report.position {
 		l.moved = l.m.now
+	}
+	if message.LogPosition > f.report.position || message.LogPosition >= l.commit {
+		f.advanced = l.m.now
 	}
 	f.report, f.heard = logMark{message.LeadershipTermID, message.LogPosition}, l.m.now
 	l.finishCatchup(f, message.Flags&catchupFlag != 0)

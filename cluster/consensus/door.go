@@ -48,12 +48,18 @@ func (d *door) poll() (work int) {
 		d.sessions = leader.sessions
 	}
 	if d.sessions == nil || leader.accepting() {
-		d.turn++
+		room := ingressBatch
+		if d.turn++; d.sessions != nil {
+			room = int(leader.ingressLimit() - leader.log.position())
+		}
 		for _, inbox := range d.inboxes {
 			// One client that cannot be served must not hold up the rest, so each reader stops alone.
 			readers := inbox.Readers()
 			for i := range readers {
-				work += readers[(d.turn+i)%len(readers)].Poll(stream.NoLimit, ingressBatch)
+				if room > 0 {
+					read := readers[(d.turn+i)%len(readers)].Poll(stream.NoLimit, min(room, ingressBatch))
+					work, room = work+read, room-read
+				}
 			}
 		}
 	}

@@ -35,6 +35,7 @@ type leader struct {
 	ranked    []int64
 	live      *liveLog
 	sessions  *sessions
+	pacer     pacer
 
 	// actionEnd is the end of a cluster action that is under way, or none. Nothing is appended behind one.
 	actionEnd int64

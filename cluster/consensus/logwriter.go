@@ -21,10 +21,14 @@ import (
 type logWriter struct {
 	m    *Module
 	term int64
-	pub  stream.Publication
+	pub  *stream.Batch
 	// tagged names the publication to the recorder and the services.
 	tagged       channel.URI
 	destinations []*destination
+
+	mtu int
+	// maxPayload is the longest session message that the log takes.
+	maxPayload int
 
 	// now is the timestamp of new entries. It never goes back.
 	now int64
@@ -44,7 +48,7 @@ type destination struct {
 	retryAfter time.Time
 }
 
-func openLogWriter(m *Module, r *routine.Routine, term int64) (_ *logWriter, err error) {
+func openLogWriter(m *Module, r *routine.Routine, term int64) (*logWriter, error) {
 	w := &logWriter{m: m, term: term, header: (&clustermsg.SessionMessageHeader{LeadershipTermID: term}).Append(nil)}
 	cfg, streams := m.cfg, m.env.Streams
 	channelTag := streams.NextCorrelationID()
@@ -65,9 +69,12 @@ func openLogWriter(m *Module, r *routine.Routine, term int64) (_ *logWriter, err
 	} else {
 		uri = uri.With(channel.InitialTermID, "0").With(channel.TermID, "0").With(channel.TermOffset, "0")
 	}
-	if w.pub, err = m.env.Publish(r, uri.String(), m.env.LogStream); err != nil {
+	pub, err := m.env.Publish(r, uri.String(), m.env.LogStream)
+	if err != nil {
 		return nil, err
 	}
+	w.pub, w.maxPayload = stream.NewBatch(pub), pub.Info().MaxMessageLength-clusterenv.SessionHeaderLength
+	w.mtu = pub.Info().MTU
 	w.tagged = uri.Only().WithInt(channel.Tags, channelTag).WithInt(channel.SessionID, int64(w.pub.Info().SessionID)).With(channel.Alias, "log")
 	w.maintain()
 	return w, nil
@@ -113,25 +120,37 @@ func (w *logWriter) positionAfter(length int) int64 {
 	return position + span
 }
 
-// maxPayload is the longest session message that the log takes.
-func (w *logWriter) maxPayload() int {
-	return w.pub.Info().MaxMessageLength - clusterenv.SessionHeaderLength
-}
-
 func (w *logWriter) offer(head, body []byte) (end int64, ok bool) {
-	end, err := clusterenv.Offer(w.pub, head, body)
-	if err != nil && w.err == nil && !errors.Is(err, stream.ErrRetry) && !errors.Is(err, stream.ErrNotConnected) {
-		w.err = fmt.Errorf("log %w", err)
-		if errors.As(err, new(*stream.MaxPositionError)) {
-			w.err = fatal(w.err)
-		}
+	end, err := w.pub.Offer(head, body)
+	if err != nil && errors.Is(err, stream.ErrAdminAction) {
+		end, err = w.pub.Offer(head, body)
+	}
+	if err != nil {
+		w.note(err)
 	}
 	return end, err == nil
 }
 
+// flush ends a poll's appends.
+func (w *logWriter) flush() {
+	if err := w.pub.Flush(); err != nil {
+		w.note(err)
+	}
+}
+
+func (w *logWriter) note(err error) {
+	if w.err != nil || errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected) {
+		return
+	}
+	w.err = fmt.Errorf("log %w", err)
+	if errors.As(err, new(*stream.MaxPositionError)) {
+		w.err = fatal(w.err)
+	}
+}
+
 func (w *logWriter) hold(end int64, length int, entry []byte) {
 	var span [16]byte
-	binary.LittleEndian.PutUint64(span[:], uint64(end-int64(frame.MessageSpan(length, w.pub.Info().MTU))))
+	binary.LittleEndian.PutUint64(span[:], uint64(end-int64(frame.MessageSpan(length, w.mtu))))
 	binary.LittleEndian.PutUint64(span[8:], uint64(end))
 	w.uncommitted.Push(span[:], entry)
 }
@@ -146,15 +165,15 @@ func (w *logWriter) appendMessage(sessionID int64, payload []byte) bool {
 	case !ok:
 	case sessionID < 0:
 		w.hold(end, length, w.header)
-	case frame.HeaderLength+length > w.pub.Info().MTU:
+	case frame.HeaderLength+length > w.mtu:
 		w.hold(end, length, nil)
 	}
 	return ok
 }
 
 func (w *logWriter) appendServiceMessage(number int64, payload []byte) bool {
-	if len(payload) > w.maxPayload() {
-		w.err = fatal(fmt.Errorf("service %d sent a message of %d bytes, but the log takes %d", serviceOfMessage(number), len(payload), w.maxPayload()))
+	if len(payload) > w.maxPayload {
+		w.err = fatal(fmt.Errorf("service %d sent a message of %d bytes, but the log takes %d", serviceOfMessage(number), len(payload), w.maxPayload))
 		return false
 	}
 	return w.appendMessage(number, payload)

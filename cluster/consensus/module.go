@@ -120,6 +120,9 @@ func (m *Module) Poll(now time.Time) (int, error) {
 	if m.recovered {
 		work += m.drive(m.applier.routine) + m.door.poll()
 	}
+	if m.leader != nil && m.leader.log != nil {
+		m.leader.log.flush()
+	}
 	if !now.Before(m.nextChores) {
 		m.nextChores = now.Add(choreInterval)
 		m.doChores()

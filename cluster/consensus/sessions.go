@@ -80,8 +80,8 @@ func (s *sessions) open(k *link, principal []byte) (bool, error) {
 		LeadershipTermID: s.l.term, CorrelationID: k.correlationID, ClusterSessionID: k.id, Timestamp: log.now,
 		ResponseStreamID: k.StreamID, ResponseChannel: []byte(k.Channel), EncodedPrincipal: principal,
 	}
-	if length := event.EncodedLength(); length > log.maxPayload() {
-		return false, fmt.Errorf("the response channel and principal take %d bytes, but the log takes %d", length, log.maxPayload())
+	if length := event.EncodedLength(); length > log.maxPayload {
+		return false, fmt.Errorf("the response channel and principal take %d bytes, but the log takes %d", length, log.maxPayload)
 	}
 	if !s.l.accepting() || !log.appendEntry(&event) {
 		return false, nil
@@ -145,10 +145,10 @@ func (s *sessions) onMessage(id int64, payload []byte, image stream.Image) strea
 	c, log := s.hearFrom(id, image), s.l.log
 	switch {
 	case c == nil:
-	case len(payload) > log.maxPayload():
+	case len(payload) > log.maxPayload:
 		// Skipping it would leave a silent gap.
 		detail := fmt.Sprintf("message of %d bytes is over the log's limit of %d: "+
-			"the limit is an eighth of aeron.cluster.log.channel's term length", len(payload), log.maxPayload())
+			"the limit is an eighth of aeron.cluster.log.channel's term length", len(payload), log.maxPayload)
 		s.m.errors.Warn(s.m.now, fmt.Errorf("closed session %d: %s", id, detail))
 		c.sendEvent(clustermsg.EventCodeError, detail)
 		s.beginClosing(c, clustermsg.CloseReasonServiceAction)

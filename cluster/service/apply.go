@@ -140,6 +140,7 @@ func (k *Container) applyClose(entry []byte) error {
 	}
 	s := c.sessions[i]
 	c.sessions, c.last = slices.Delete(c.sessions, i, i+1), nil
+	k.flush(s)
 	s.egress.Disconnect()
 	if observer, ok := k.service.(SessionObserver); ok {
 		k.complain(observer.SessionClosed(c, s, CloseReason(event.CloseReason)))

@@ -176,7 +176,7 @@ func (k *Container) disconnectAll() {
 	for _, s := range k.cluster.sessions {
 		s.egress.Disconnect()
 	}
-	k.evicted = nil
+	k.replies.evicted = nil
 }
 
 // follow is the container's life once it has started.

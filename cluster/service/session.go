@@ -15,6 +15,12 @@ const (
 	// maxBacklog is the most that waits for one client. Past it the service waits for stallTimeout at most.
 	maxBacklog   = 64 << 20
 	stallTimeout = time.Second
+
+	// Replies are gathered, gatherSize at a time, only while the service sends many and each one quickly,
+	// so that they do not wait behind a slow service's callbacks.
+	gatherSize  = 16 << 10
+	gatherCount = 8
+	gatherPace  = 5 * time.Microsecond
 )
 
 // Session is a client's session. It is open from its entry in the log until its closing entry.
@@ -23,8 +29,21 @@ type Session struct {
 	id        int64
 	principal []byte
 	egress    clusterenv.Egress
-	// congested says that the session is in its container's list of those with a backlog.
-	congested bool
+	// listed says that the session is in replies.waiting, and congested that its client has had no room.
+	listed, congested bool
+}
+
+// replies is a container's way out to its clients.
+type replies struct {
+	header []byte
+	// connecting lacks publications, waiting has a backlog, and evicted is yet to be reported to the module.
+	connecting, waiting []*Session
+	evicted             []int64
+
+	gathering bool
+	// sent counts the replies since the poll at lastPoll.
+	sent     int
+	lastPoll time.Time
 }
 
 // ID is unique for the life of the cluster.
@@ -45,23 +64,29 @@ func (s *Session) Send(data []byte) {
 	}
 	c := s.cluster
 	const fields = clustermsg.HeaderLength
-	header := c.container.replyHeader
+	k := c.container
+	header := k.replies.header
 	binary.LittleEndian.PutUint64(header[fields+clustermsg.SessionMessageHeaderLeadershipTermIDOffset:], uint64(c.term))
 	binary.LittleEndian.PutUint64(header[fields+clustermsg.SessionMessageHeaderClusterSessionIDOffset:], uint64(s.id))
 	binary.LittleEndian.PutUint64(header[fields+clustermsg.SessionMessageHeaderTimestampOffset:], uint64(c.timestamp))
-	if err := s.egress.Send(header, data); err != nil {
-		c.container.evict(s, err)
-	} else if s.egress.Backlog() > 0 {
-		s.holdBack()
+	if k.replies.sent++; k.replies.gathering {
+		s.egress.Queue(header, data)
+	} else if err := s.egress.Send(header, data); err != nil {
+		k.evict(s, err)
+	}
+	if backlog := s.egress.Backlog(); backlog > 0 && !s.listed || backlog >= gatherSize {
+		s.tend()
 	}
 }
 
-func (s *Session) holdBack() {
+func (s *Session) tend() {
 	k := s.cluster.container
-	if !s.congested {
-		s.congested = true
-		k.congested = append(k.congested, s)
-		k.env.Gauge.SetCongested(s.id, true)
+	if !s.listed {
+		s.listed = true
+		k.replies.waiting = append(k.replies.waiting, s)
+	}
+	if !s.congested && s.egress.Backlog() >= gatherSize {
+		k.flush(s)
 	}
 	if s.egress.Backlog() <= maxBacklog {
 		return
@@ -74,6 +99,7 @@ func (s *Session) holdBack() {
 
 // Close asks the leader to close the session. Messages that are already in the log still arrive.
 func (s *Session) Close() error {
+	s.cluster.container.flush(s)
 	return s.cluster.insist(func() error { return s.cluster.proxy.CloseSession(s.id) })
 }
 
@@ -93,7 +119,7 @@ func (k *Container) addSession(id int64, streamID int32, channel, principal []by
 
 func (k *Container) connect(s *Session) {
 	if !k.cfg.Silent && s.egress.Connect(k.env.Streams) == nil {
-		k.connecting = append(k.connecting, s)
+		k.replies.connecting = append(k.replies.connecting, s)
 	}
 }
 
@@ -101,32 +127,45 @@ func (k *Container) connect(s *Session) {
 func (k *Container) evict(s *Session, cause error) {
 	k.errors.Warn(k.now, fmt.Errorf("closing session %d: %w", s.id, cause))
 	s.egress.Disconnect()
-	k.evicted = append(k.evicted, s.id)
+	k.replies.evicted = append(k.replies.evicted, s.id)
 }
 
-// pollSessions also runs while a callback waits.
+func (k *Container) flush(s *Session) int {
+	sent, err := s.egress.Poll(k.now)
+	if err != nil {
+		k.evict(s, err)
+	}
+	if congested := s.egress.Backlog() > 0; congested != s.congested {
+		s.congested = congested
+		k.env.Gauge.SetCongested(s.id, congested)
+	}
+	return sent
+}
+
+// judgePace decides from the last poll's replies whether to gather this one's. Polls without any do not count,
+// since commits come in bursts.
+func (r *replies) judgePace(now time.Time) {
+	if r.sent > 0 {
+		r.gathering = r.sent >= gatherCount && now.Sub(r.lastPoll) < time.Duration(r.sent)*gatherPace
+	}
+	r.sent, r.lastPoll = 0, now
+}
+
+// pollSessions follows each turn of the service, so it also runs while a callback waits.
 func (k *Container) pollSessions() (work int) {
-	if len(k.connecting)+len(k.congested)+len(k.evicted) == 0 {
+	r := &k.replies
+	if len(r.connecting)+len(r.waiting)+len(r.evicted) == 0 {
 		return 0
 	}
-	poll := func(s *Session) {
-		sent, err := s.egress.Poll(k.now)
-		if work += sent; err != nil {
-			k.evict(s, err)
-		}
-	}
-	k.connecting = slices.DeleteFunc(k.connecting, func(s *Session) bool {
-		poll(s)
+	r.connecting = slices.DeleteFunc(r.connecting, func(s *Session) bool {
+		work += k.flush(s)
 		return !s.egress.IsOpen() || s.egress.Publication() != nil
 	})
-	k.congested = slices.DeleteFunc(k.congested, func(s *Session) bool {
-		if poll(s); s.egress.Backlog() > 0 {
-			return false
-		}
-		s.congested = false
-		k.env.Gauge.SetCongested(s.id, false)
-		return true
+	r.waiting = slices.DeleteFunc(r.waiting, func(s *Session) bool {
+		work += k.flush(s)
+		s.listed = s.congested
+		return !s.listed
 	})
-	k.evicted = slices.DeleteFunc(k.evicted, func(id int64) bool { return !errors.Is(k.cluster.proxy.closeSession(id), ErrRetry) })
+	r.evicted = slices.DeleteFunc(r.evicted, func(id int64) bool { return !errors.Is(k.cluster.proxy.closeSession(id), ErrRetry) })
 	return work
 }

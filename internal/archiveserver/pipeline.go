@@ -15,8 +15,8 @@ const readsPerSync = 4
 
 // pipeline moves frames from an image to a recording's segments, and allocates nothing while it does.
 //
-// Unsynced, each step writes what it has gathered. Synced, a worker writes and syncs one batch while the
-// loop gathers the next, so the slower the disk, the more each sync covers.
+// Synced, a worker writes and syncs one batch while the loop gathers the next, so the slower the disk, the more
+// each sync covers. Unsynced, the loop puts short batches in the page cache itself, and long ones go to the worker.
 type pipeline struct {
 	server  *Server
 	layout  segment.Layout
@@ -31,7 +31,9 @@ type pipeline struct {
 	// broken says that a write has failed, so that no later one may follow.
 	broken bool
 
-	// worker is nil when unsynced. The fields below it belong to commit while inFlight is set.
+	bypass bypass
+
+	// The fields below worker belong to commit while inFlight is set.
 	worker   host.Worker
 	commit   host.Task
 	inFlight bool
@@ -58,26 +60,24 @@ func (p *pipeline) initPipeline(s *Server, image stream.Image, layout segment.La
 		nextBase: layout.Base(position) + int64(layout.SegmentLength),
 	}
 	p.consume, p.commit.Run = p.gather, p.write
-	if !s.cfg.Unsynced {
-		p.worker = s.jobs.borrow()
-	}
+	p.worker = s.jobs.borrow()
 }
 
 // useWriter runs on the clerk.
 func (p *pipeline) useWriter(writer *segment.Writer) {
 	cfg := &p.server.cfg
-	if p.writer = writer; cfg.Unsynced {
-		p.gathering = segment.NewBatch(p.layout, cfg.Checksum, int(cfg.MaxIOLength))
-		p.writing = p.gathering
-	} else {
-		p.gathering = segment.NewBatch(p.layout, cfg.Checksum, readsPerSync*int(cfg.MaxIOLength))
-		p.writing = segment.NewBatch(p.layout, cfg.Checksum, readsPerSync*int(cfg.MaxIOLength))
+	capacity := int(cfg.MaxIOLength)
+	if !cfg.Unsynced {
+		capacity *= readsPerSync
 	}
+	p.writer = writer
+	p.gathering, p.writing = segment.NewBatch(p.layout, cfg.Checksum, capacity), segment.NewBatch(p.layout, cfg.Checksum, capacity)
 	p.gathering.Reset(writer.Position())
 }
 
 func (p *pipeline) step(read bool) (work int) {
 	if p.inFlight && !p.commit.Busy() {
+		p.bypass.finished(p.server.now, p.writing.Len())
 		p.onWritten(p.commit.Err())
 		work++
 	}
@@ -94,11 +94,14 @@ func (p *pipeline) step(read bool) (work int) {
 	if p.inFlight || p.gathering.FillsSegment() && p.next.task.Busy() {
 		return work
 	}
-	if p.handOver(); p.worker == nil {
-		p.onWritten(p.write())
-	} else {
-		p.inFlight, p.cache = true, p.server.cfg.CachedWrites || p.followed()
+	p.handOver()
+	s := p.server
+	p.cache = s.cfg.Unsynced && !p.bypass.suits(s.now, p.writing.Len()) || s.cfg.CachedWrites || p.followed()
+	if p.inFlight = !s.cfg.Unsynced || !p.cache; p.inFlight {
+		p.bypass.began = s.now
 		p.worker.Start(&p.commit)
+	} else {
+		p.onWritten(p.write())
 	}
 	return work + 1
 }
@@ -125,16 +128,14 @@ func (p *pipeline) prepareNext() {
 	p.next = next
 }
 
-// handOver makes the gathered batch the one to write. Unsynced, the two are the same.
+// handOver makes the gathered batch the one to write.
 func (p *pipeline) handOver() {
 	if p.gathering.FillsSegment() {
 		p.rollTo, p.next = p.next, nil
 		p.nextBase += int64(p.layout.SegmentLength)
 	}
-	if p.gathering != p.writing {
-		p.gathering, p.writing = p.writing, p.gathering
-		p.gathering.Reset(p.writing.End())
-	}
+	p.gathering, p.writing = p.writing, p.gathering
+	p.gathering.Reset(p.writing.End())
 }
 
 func (p *pipeline) write() error {

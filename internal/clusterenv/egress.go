@@ -53,14 +53,19 @@ func (e *Egress) Backlog() int { return e.backlog.Size() }
 // Send does nothing unless the egress is open. After an error it is not, so nothing follows a lost message.
 func (e *Egress) Send(head, body []byte) error {
 	if e.pub != nil && e.backlog.Len() == 0 {
-		if sent, err := e.offer(head, body); sent || err != nil {
+		if _, err := Offer(e.pub, head, body); err == nil || e.isFinal(err) {
 			return err
 		}
 	}
+	e.Queue(head, body)
+	return nil
+}
+
+// Queue is Send that leaves the sending to Poll, which is cheaper for many short messages.
+func (e *Egress) Queue(head, body []byte) {
 	if e.IsOpen() {
 		e.backlog.Push(head, body)
 	}
-	return nil
 }
 
 // Poll finishes connecting and sends what is waiting.
@@ -76,22 +81,29 @@ func (e *Egress) Poll(now time.Time) (work int, err error) {
 		}
 		e.adding, e.pub = nil, pub
 	}
-	for ; e.backlog.Len() > 0; work++ {
-		if sent, err := e.offer(e.backlog.Peek(), nil); !sent {
-			return work, err
-		}
-		e.backlog.Pop()
+	if e.backlog.Len() == 0 {
+		return 0, nil
+	}
+	work, err = e.pub.OfferBatch(&e.backlog)
+	if errors.Is(err, stream.ErrAdminAction) {
+		// The term has rotated, which is no sign of congestion.
+		var more int
+		more, err = e.pub.OfferBatch(&e.backlog)
+		work += more
+	}
+	if err != nil && e.isFinal(err) {
+		return work, err
 	}
 	return work, nil
 }
 
-func (e *Egress) offer(head, body []byte) (bool, error) {
-	_, err := Offer(e.pub, head, body)
-	if err == nil || errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected) {
-		return err == nil, nil
+// isFinal disconnects unless a later offer may succeed.
+func (e *Egress) isFinal(err error) bool {
+	if errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected) {
+		return false
 	}
 	e.Disconnect()
-	return false, err
+	return true
 }
 
 // Disconnect drops what is waiting.

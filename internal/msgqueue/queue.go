@@ -43,11 +43,20 @@ func (q *Queue) Peek() []byte { return q.at(q.head) }
 // Pop removes and returns the oldest message. The queue must not be empty.
 func (q *Queue) Pop() []byte {
 	message := q.Peek()
-	q.head += prefixLength + len(message)
-	if q.count--; q.count == 0 {
+	Skip(q, 1, prefixLength+len(message))
+	return message
+}
+
+// Packed is q's messages, each after its length as a little-endian uint32. Neither it nor Skip is a method,
+// so that users who are handed a Queue cannot break its framing.
+func Packed(q *Queue) []byte { return q.buf[q.head:] }
+
+// Skip removes the first count messages, which take length bytes of Packed.
+func Skip(q *Queue, count, length int) {
+	q.head += length
+	if q.count -= count; q.count == 0 {
 		q.Clear()
 	}
-	return message
 }
 
 // Clear drops every message.

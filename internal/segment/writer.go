@@ -38,15 +38,14 @@ type Writer struct {
 	lastPage [pageLength]byte
 	// The writer began at first, and has written data or zeros up to written.
 	first, written int64
+	// uncached says that the last write went around the page cache.
+	uncached bool
 }
 
-// output is an open segment. It lacks direct where that is of no use or the file system refuses it.
+// output is an open segment. It lacks direct where the file system refuses it.
 type output struct{ file, direct disk.File }
 
 func (d Dir) outputFor(file disk.File, path string) output {
-	if d.Unsynced {
-		return output{file: file}
-	}
 	direct, err := d.FS.OpenFile(path, os.O_WRONLY|syscall.O_DIRECT)
 	if err != nil {
 		return output{file: file}
@@ -69,12 +68,19 @@ func (d Dir) NewWriter(l Layout, position int64) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{dir: d, layout: l, base: l.Base(position), position: position, first: position}
-	offset := position - w.base
-	if _, err := file.ReadAt(w.lastPage[:offset%pageLength], offset-offset%pageLength); err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.Join(err, file.Close())
-	}
 	w.output = d.outputFor(file, d.File(l.RecordingID, w.base))
+	if err := w.readLastPage(); err != nil {
+		return nil, errors.Join(err, w.close())
+	}
 	return w, nil
+}
+
+func (w *Writer) readLastPage() error {
+	offset := w.position - w.base
+	if _, err := w.file.ReadAt(w.lastPage[:offset%pageLength], offset-offset%pageLength); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
 }
 
 // Position is the end of what has been written and synced.
@@ -84,7 +90,7 @@ func (w *Writer) Position() int64 { return w.position }
 // cache, for a reader that is close behind. After an error the writer can only be closed.
 func (w *Writer) Write(b *Batch, cache bool) (err error) {
 	if w.dir.Unsynced {
-		_, err = w.file.WriteAt(b.data, b.start-w.base)
+		err = w.writeUnsynced(b, cache)
 	} else if err = w.writePages(b, cache); err == nil {
 		err = w.file.Sync()
 	}
@@ -94,6 +100,23 @@ func (w *Writer) Write(b *Batch, cache bool) (err error) {
 	}
 	w.position = b.end
 	return nil
+}
+
+// writeUnsynced writes just the batch's bytes while the page cache holds the page that they start in.
+// Otherwise the kernel would have to read that page first.
+func (w *Writer) writeUnsynced(b *Batch, cache bool) (err error) {
+	switch {
+	case w.uncached:
+		err = w.writePages(b, cache)
+	case cache:
+		_, err = w.file.WriteAt(b.data, b.start-w.base)
+	default:
+		if err = w.readLastPage(); err == nil {
+			err = w.writePages(b, cache)
+		}
+	}
+	w.uncached = !cache
+	return err
 }
 
 func (w *Writer) writePages(b *Batch, cache bool) error {
@@ -111,7 +134,7 @@ func (w *Writer) writePages(b *Batch, cache bool) error {
 	// Zeros at most double the space that a recording takes.
 	next := (end + pageLength - 1) &^ (pageLength - 1)
 	ahead := min((b.end-w.first)&^(pageLength-1), aheadLength, length-next)
-	if len(b.data) <= shortWrite && w.base+next >= w.written && ahead > 0 {
+	if !w.dir.Unsynced && len(b.data) <= shortWrite && w.base+next >= w.written && ahead > 0 {
 		w.written = w.base + next + ahead
 		// This only buys speed. If the disk is full, the write that needs the space will say so.
 		_ = w.put(zeros()[:ahead], next, cache)

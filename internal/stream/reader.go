@@ -76,7 +76,12 @@ func (r *Reader) walk(block []byte) int {
 			break
 		}
 		end := r.position + int64(frame.Align(length))
-		if !r.take(block[offset:offset+length:offset+length], end) {
+		f := frame.Frame(block[offset : offset+length : offset+length])
+		if whole := f.Flags()&frame.Unfragmented == frame.Unfragmented && !f.IsPadding(); whole {
+			if !r.deliver(f[frame.HeaderLength:], end) {
+				break
+			}
+		} else if !r.take(f, end) {
 			break
 		}
 		offset += int(end - r.position)
@@ -85,7 +90,7 @@ func (r *Reader) walk(block []byte) int {
 	return offset
 }
 
-// take reports whether the frame was consumed.
+// take handles padding or a fragment, and reports whether it was consumed.
 func (r *Reader) take(f frame.Frame, end int64) bool {
 	flags, payload := f.Flags(), f[frame.HeaderLength:]
 	switch {
@@ -93,8 +98,6 @@ func (r *Reader) take(f frame.Frame, end int64) bool {
 		// Padding between fragments stands for lost data, so the message is void.
 		r.joining, r.boundary = false, end
 		return true
-	case flags&frame.Unfragmented == frame.Unfragmented:
-		return r.deliver(payload, end)
 	case flags&frame.FlagBegin != 0:
 		r.partial, r.joining = append(r.partial[:0], payload...), true
 		return true

@@ -4,6 +4,8 @@
 // one goroutine at a time. Close may be called twice, and a closed object stays safe to call.
 package stream
 
+import "github.com/skein/skein/internal/msgqueue"
+
 // Client adds publications, subscriptions and counters on one media driver.
 type Client interface {
 	// AddPublication shares a log with every other shared publication of that channel and stream.
@@ -42,6 +44,8 @@ type Publication interface {
 	Info() *PublicationInfo
 	// Offer sends head and body, either of which may be empty, as one message.
 	Offer(head, body []byte) (int64, error)
+	// OfferBatch offers and removes messages until one is refused, and returns their number.
+	OfferBatch(messages *msgqueue.Queue) (int, error)
 	// Claim reserves the payload of one frame. Commit or Abort must follow before the next write.
 	Claim(length int) (payload []byte, position int64, err error)
 	Commit()
