@@ -57,6 +57,7 @@ type Driver struct {
 	invoked    bool
 
 	sleep         atomic.Int32 // awake, asleep or woken
+	linger        linger
 	notifiedUntil int64
 
 	stopping   chan struct{}

@@ -50,7 +50,7 @@ func (d *Driver) Conduct() int {
 
 // Wait finds the sockets that have something to read, and must come once in every pass. It sleeps until there
 // is one, Wake is called, the timeout passes or the driver's timers need a pass, which is within 10 ms.
-// Pass zero after a pass in which anything did work.
+// Pass zero after a pass in which anything did work: the next wait then polls for up to 150 µs before it sleeps.
 //
 // Nothing but Wake tells it of offers, polls and commands that clients make on other threads.
 func (d *Driver) Wait(timeout time.Duration) {
@@ -60,10 +60,21 @@ func (d *Driver) Wait(timeout time.Duration) {
 }
 
 func (d *Driver) wait(timeout time.Duration) {
-	if timeout <= 0 || !d.sleep.CompareAndSwap(awake, asleep) {
-		timeout = 0
+	hook, found := d.native.hook, false
+	if timeout <= 0 {
+		d.linger.due = true
+	} else {
+		timeout, found = d.linger.poll(timeout, func() bool {
+			C.skein_wait(hook, 0)
+			return hook.ready_count > 0 || d.sleep.Load() == woken
+		})
 	}
-	C.skein_wait(d.native.hook, C.int64_t(timeout))
+	if !found {
+		if timeout <= 0 || !d.sleep.CompareAndSwap(awake, asleep) {
+			timeout = 0
+		}
+		C.skein_wait(hook, C.int64_t(timeout))
+	}
 	d.sleep.Store(awake)
 }
 
