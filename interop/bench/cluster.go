@@ -53,13 +53,6 @@ func clusterCommand() *cobra.Command {
 	return cmd
 }
 
-func systemNames() (names []string) {
-	for _, s := range systems {
-		names = append(names, s.name)
-	}
-	return names
-}
-
 func (s *clusterSuite) run(ctx context.Context) (failures error) {
 	phases, err := s.prepare()
 	if err != nil {
@@ -68,10 +61,7 @@ func (s *clusterSuite) run(ctx context.Context) (failures error) {
 	for _, level := range s.syncLevels {
 		fmt.Printf("\nCluster, sync level %d, MTU %d\n", level, s.mtu)
 		var measured []measurement
-		for _, sys := range systems {
-			if !slices.Contains(s.systemNames, sys.name) {
-				continue
-			}
+		for _, sys := range chooseSystems(s.systemNames) {
 			fmt.Fprintln(os.Stderr, "measuring", sys.name)
 			results, err := s.measure(ctx, sys.with(level, s.mtu))
 			switch {
@@ -91,13 +81,8 @@ func (s *clusterSuite) run(ctx context.Context) (failures error) {
 
 // prepare checks the flags and returns the phases that are shown.
 func (s *clusterSuite) prepare() ([]load.Phase, error) {
-	for _, name := range s.systemNames {
-		if !slices.Contains(systemNames(), name) {
-			return nil, fmt.Errorf("--systems has %q: it must be among %v", name, systemNames())
-		}
-	}
-	if slices.ContainsFunc(s.syncLevels, func(level int) bool { return level < 0 || level > 2 }) {
-		return nil, fmt.Errorf("--sync is %v: each must be 0, 1 or 2", s.syncLevels)
+	if err := errors.Join(checkAmong("--systems", s.systemNames, systemNames()), checkAmong("--sync", s.syncLevels, syncLevels)); err != nil {
+		return nil, err
 	}
 	if s.mtu < 128 || s.mtu > 65504 || s.mtu%32 != 0 {
 		return nil, fmt.Errorf("--mtu is %d: it must be a multiple of 32 from 128 to 65504", s.mtu)

@@ -24,6 +24,7 @@ func main() {
 func rootCommand() *cobra.Command {
 	suites := []*cobra.Command{
 		clusterCommand(),
+		scaleCommand(),
 		archiveCommand(),
 	}
 	root := &cobra.Command{

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/skein/skein/interop/harness"
@@ -40,6 +42,28 @@ var systems = []system{
 	{"java-invoker+aeronmd", tunedJava("INVOKER", "yield", tunedDriver)},
 	{"skein", harness.Kind{}},
 	{"skein+aeronmd", harness.Kind{Driver: tunedDriver}},
+}
+
+var syncLevels = []int{0, 1, 2}
+
+func systemNames() (names []string) {
+	for _, s := range systems {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func chooseSystems(names []string) []system {
+	return slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return !slices.Contains(names, s.name) })
+}
+
+func checkAmong[T comparable](flag string, values, allowed []T) error {
+	for _, value := range values {
+		if !slices.Contains(allowed, value) {
+			return fmt.Errorf("%s has %v: it must be among %v", flag, value, allowed)
+		}
+	}
+	return nil
 }
 
 // with returns the system's kind under the settings that both sides of a comparison must share.

@@ -20,13 +20,15 @@ import java.io.File;
 
 /**
  * A stock Java member that runs {@link EchoService}. Arguments: id, members, directory. The driver's directory is aeron.dir.
- * Properties: peer.threads (DEDICATED, SHARED or INVOKER), peer.external.driver, peer.authenticate, and those of {@link Tuning}.
+ * Properties: peer.threads (DEDICATED, SHARED or INVOKER), peer.external.driver, peer.authenticate,
+ * peer.scale (to run {@link ScaleService}), and those of {@link Tuning}.
  */
 public final class EchoMember
 {
     private static final String LOCAL_CONTROL = "aeron:ipc?term-length=64k";
     private static final String ANY_PORT = "aeron:udp?endpoint=127.0.0.1:0";
     private static final String THREADS = System.getProperty("peer.threads", "DEDICATED");
+    private static final boolean SCALE = Boolean.getBoolean("peer.scale");
 
     private final int id;
     private final String members;
@@ -88,7 +90,8 @@ public final class EchoMember
     private void startService()
     {
         ClusteredServiceContainer.Context context = new ClusteredServiceContainer.Context();
-        context.clusteredService(new EchoService()).clusterDir(new File(dir, "cluster")).archiveContext(localArchive());
+        context.clusteredService(SCALE ? new ScaleService() : new EchoService());
+        context.clusterDir(new File(dir, "cluster")).archiveContext(localArchive());
         context.idleStrategySupplier(Tuning::newIdleStrategy).errorHandler(Throwable::printStackTrace);
         ClusteredServiceContainer.launch(context);
     }
@@ -103,6 +106,10 @@ public final class EchoMember
         {
             context.authenticatorSupplier(TwoStepAuthenticator::new);
             context.authorisationServiceSupplier(() -> (schema, action, type, principal) -> principal.length > 0);
+        }
+        else if (SCALE)
+        {
+            context.authorisationServiceSupplier(() -> (schema, action, type, principal) -> true);
         }
         return context;
     }

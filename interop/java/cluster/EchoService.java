@@ -11,9 +11,9 @@ import io.aeron.logbuffer.Header;
 import org.agrona.DirectBuffer;
 
 /** Returns each message to its sender, and prints the events that tests wait for. */
-final class EchoService implements ClusteredService
+class EchoService implements ClusteredService
 {
-    private Cluster cluster;
+    Cluster cluster;
 
     @Override
     public void onStart(Cluster cluster, Image snapshot)
