@@ -54,7 +54,7 @@ func (m *Module) addCounters(r *routine.Routine) error {
 		m.atClose(counter.Close)
 	}
 	m.errors.SetCounter(c.errors)
-	timings, err := m.env.AddTimings(r, none, clusterenv.Limits{})
+	timings, err := m.env.AddTimings(r, none, m.env.Monitoring.Module)
 	if err != nil {
 		return err
 	}

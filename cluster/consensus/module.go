@@ -74,7 +74,7 @@ func New(cfg Config, seat Seat, env clusterenv.Env) (_ *Module, err error) {
 	m.log = env.Log
 	m.mark, err = env.OpenMark(markfile.ConsensusModule, clustermark.MarkFileHeader{
 		MemberID: int32(seat.ID), ServiceID: none, IngressStreamID: env.IngressStream,
-		IngressChannel: []byte(m.cfg.ingress.String()), ServicesClusterDir: []byte(env.Dir),
+		IngressChannel: []byte(m.cfg.ingress.String()), ServicesClusterDir: []byte(env.Dir), Authenticator: m.cfg.authenticatorName(),
 	})
 	if err != nil {
 		return nil, err
@@ -108,6 +108,7 @@ func (m *Module) Poll(now time.Time) (int, error) {
 		return 0, m.failure
 	}
 	m.now = now
+	m.counters.timings.Tick(now, m.state.snapshotDue)
 	work, err := m.archive.Poll(now)
 	if err != nil {
 		m.fail(fmt.Errorf("local archive is not connected: %w", err))
@@ -149,6 +150,7 @@ func (m *Module) doChores() {
 	}
 	if m.recovered {
 		m.peers.maintain()
+		m.answerNodeToggle()
 		m.fail(m.services.checkAlive())
 	}
 }
