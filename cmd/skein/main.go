@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		archiveCommand(),
+		clusterCommand(),
 		driverCommand(),
 		loadCommand(),
 	)
