@@ -43,11 +43,21 @@ func BenchmarkIPC(b *testing.B) {
 		copy(claim.Payload, message)
 		return claim.Commit()
 	}
+	var gathered aeron.Batch
+	gather := func(pub *aeron.ExclusivePublication, message []byte) (err error) {
+		if gathered.Len() == 64 {
+			_, err = pub.OfferBatch(&gathered)
+		}
+		if err == nil {
+			gathered.Push(message, nil)
+		}
+		return err
+	}
 	for _, c := range []struct {
 		name          string
 		write         func(*aeron.ExclusivePublication, []byte) error
 		length, batch int
-	}{{"offer", offer, 32, 1}, {"offer", offer, 32, 64}, {"claim", claim, 32, 64}, {"offer", offer, 1024, 64}} {
+	}{{"offer", offer, 32, 1}, {"offer", offer, 32, 64}, {"offerbatch", gather, 32, 64}, {"claim", claim, 32, 64}, {"offer", offer, 1024, 64}} {
 		b.Run(fmt.Sprintf("%s/%dB/batch%d", c.name, c.length, c.batch), func(b *testing.B) {
 			pub, image, cycle := benchPipe(b)
 			message, unread := make([]byte, c.length), 0
@@ -56,7 +66,7 @@ func BenchmarkIPC(b *testing.B) {
 				for c.write(pub, message) != nil {
 					cycle()
 				}
-				if unread++; unread == c.batch {
+				if unread++; unread >= c.batch {
 					unread -= image.Poll(ignoreFragment, c.batch)
 				}
 			}

@@ -14,6 +14,7 @@ var scenarios = []struct {
 }{
 	{"messages of every size arrive over IPC", func(t *testing.T, r *rig) { everySizeArrives(t, r, ipc) }},
 	{"messages of every size arrive over UDP", func(t *testing.T, r *rig) { everySizeArrives(t, r, udp(t)) }},
+	{"a batch arrives in order, up to a message that is too long", batchesArrive},
 	{"exactly the committed claims arrive", committedClaimsArrive},
 	{"exclusive publications have their own sessions", exclusiveSessionsDiffer},
 	{"a shared publication takes concurrent writers", concurrentWriters},

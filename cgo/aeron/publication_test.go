@@ -44,6 +44,35 @@ func everySizeArrives(t *testing.T, r *rig, channel string) {
 	}
 }
 
+func batchesArrive(t *testing.T, r *rig) {
+	random := rand.New(rand.NewPCG(5, 6))
+	sub := r.subscribe(ipc)
+	for _, pub := range []*aeron.Publication{r.share(ipc), &r.publish(ipc).Publication} {
+		in := inbox{from: r.image(sub, pub)}
+		var batch aeron.Batch
+		var want []string
+		for batch.Size() < 4*termLength {
+			message := noise(random, random.IntN(3*pub.Info().MTU)*random.IntN(2))
+			batch.Push(message[:len(message)/2], message[len(message)/2:])
+			want = append(want, string(message))
+		}
+		sent := 0
+		write(t, func() (int64, error) {
+			count, err := pub.OfferBatch(&batch)
+			sent += count
+			return pub.Position(), err
+		}, in.poll)
+		require.Equal(t, len(want), sent)
+		assert.True(t, slices.Equal(want, in.await(t, len(want))))
+
+		batch.Push(make([]byte, pub.Info().MaxMessageLength+1), nil)
+		count, err := pub.OfferBatch(&batch)
+		require.Zero(t, count)
+		require.ErrorContains(t, err, fmt.Sprint(pub.Info().MaxMessageLength))
+		require.Equal(t, 1, batch.Len())
+	}
+}
+
 func committedClaimsArrive(t *testing.T, r *rig) {
 	random := rand.New(rand.NewPCG(3, 4))
 	sub := r.subscribe(ipc)

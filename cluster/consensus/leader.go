@@ -135,6 +135,7 @@ func (l *leader) applyLog() error {
 		role: Leader, startup: l.startup, own: l.log.release, release: l.log.close,
 	}
 	m.applier.offer(l.live)
+	l.moved = m.now
 	return l.lead("the log to be applied", func() bool { return l.live.joined })
 }
 
@@ -190,7 +191,8 @@ func (l *leader) check() error {
 	for _, f := range l.followers {
 		l.serveCatchup(f)
 	}
-	if len(l.followers) == 0 {
+	// Followers leave once they have applied the last entry, which the leader may take longer to do.
+	if len(l.followers) == 0 || l.stopAt != none && l.commit >= l.stopAt {
 		return nil
 	}
 	// Until it has matched, a follower may be copying or replaying in silence, and its canvasses count as progress.
@@ -204,13 +206,21 @@ func (l *leader) check() error {
 	if !m.peers.isMajority(func(p *peer) bool { return m.now.Sub(l.progressOf(p).heard) <= timeout }) {
 		return errors.New("inactive follower quorum")
 	}
-	if l.sessions == nil {
+	if l.live == nil {
 		return nil
 	}
-	// The leader's own disk or service can hold up every client, while a follower's cannot.
-	position, snapshotting := min(m.ledger.end, m.env.Gauge.Position(m.ledger.end)), m.state.snapshotDue
-	idle := m.ledger.end == l.log.position() && position >= m.applier.position
-	if idle || snapshotting || position > l.lastMoved {
+	return l.checkProgress()
+}
+
+// checkProgress fails when the leader's own disk or service holds up every client, which a follower's cannot.
+func (l *leader) checkProgress() error {
+	m, timeout := l.m, l.m.cfg.HeartbeatTimeout
+	if !l.live.joined {
+		timeout = m.cfg.joinTimeout()
+	}
+	position := m.env.Gauge.Position(m.applier.position)
+	idle := l.live.joined && m.ledger.end == l.log.position() && position >= m.applier.position
+	if idle || m.state.snapshotDue || position != l.lastMoved {
 		l.moved, l.lastMoved = m.now, position
 	}
 	if m.now.Sub(l.moved) > timeout {

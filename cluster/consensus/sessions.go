@@ -187,10 +187,11 @@ func (s *sessions) poll() (work int) {
 	s.nextSweep = m.now.Add(time.Millisecond)
 	for _, c := range s.clients {
 		work += c.poll()
-		if !s.l.accepting() {
-			// Ingress is not being read, so silence means nothing.
+		// While a client's ingress is not being read, its silence means nothing.
+		if !s.l.accepting() || m.env.Gauge.Reading(c.id) {
 			c.heard = m.now
-		} else if c.session != nil && !c.closeLogged {
+		}
+		if s.l.accepting() && c.session != nil && !c.closeLogged {
 			work += s.closeIfDue(c)
 		}
 	}

@@ -135,9 +135,9 @@ func (k *Container) flush(s *Session) int {
 	if err != nil {
 		k.evict(s, err)
 	}
-	if congested := s.egress.Backlog() > 0; congested != s.congested {
+	if congested := s.egress.Backlog() > 0; congested != s.congested || congested && sent > 0 {
 		s.congested = congested
-		k.env.Gauge.SetCongested(s.id, congested)
+		k.env.Gauge.SetCongested(s.id, congested, sent > 0)
 	}
 	return sent
 }

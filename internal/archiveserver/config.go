@@ -53,7 +53,7 @@ type Config struct {
 	Unsynced bool
 	// CatalogUnsynced does the same for the catalog. It requires Unsynced.
 	CatalogUnsynced bool
-	// CachedWrites sends synced frames through the page cache even when no replay is following them. That
+	// CachedWrites sends every frame through the page cache even when no replay is following them. That
 	// costs processor time, and speeds up a replay that comes soon after.
 	CachedWrites bool
 	// Checksum is put in each recorded frame. Replays check the frames that were recorded with one.

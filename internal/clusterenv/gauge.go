@@ -10,8 +10,9 @@ import (
 type Gauge struct {
 	position atomic.Int64
 
-	mu        sync.Mutex
-	congested map[int64]struct{}
+	mu sync.Mutex
+	// congested says for each such session whether its client has read anything since Reading last asked.
+	congested map[int64]bool
 	count     atomic.Int32
 }
 
@@ -30,18 +31,19 @@ func (g *Gauge) Position(fallback int64) int64 {
 	return g.position.Load()
 }
 
-// SetCongested reports whether replies to a session are waiting for its client to make room.
-func (g *Gauge) SetCongested(sessionID int64, congested bool) {
+// SetCongested reports whether replies to a session are waiting for its client to make room,
+// and whether it has just made some.
+func (g *Gauge) SetCongested(sessionID int64, congested, reading bool) {
 	if g == nil {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.congested == nil {
-		g.congested = map[int64]struct{}{}
+		g.congested = map[int64]bool{}
 	}
 	if congested {
-		g.congested[sessionID] = struct{}{}
+		g.congested[sessionID] = reading
 	} else {
 		delete(g.congested, sessionID)
 	}
@@ -51,6 +53,20 @@ func (g *Gauge) SetCongested(sessionID int64, congested bool) {
 // Congested costs one load while no session is.
 func (g *Gauge) Congested(sessionID int64) bool {
 	return g != nil && g.count.Load() > 0 && g.lookUp(sessionID)
+}
+
+// Reading reports that a congested session's client has taken replies since the last call.
+func (g *Gauge) Reading(sessionID int64) bool {
+	if !g.Congested(sessionID) {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	reading := g.congested[sessionID]
+	if reading {
+		g.congested[sessionID] = false
+	}
+	return reading
 }
 
 func (g *Gauge) lookUp(sessionID int64) bool {

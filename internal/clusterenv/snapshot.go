@@ -90,12 +90,7 @@ func (w *SnapshotWriter) Write(message []byte) error {
 	}
 	position, err := Offer(w.pub, message, nil)
 	if err != nil && errors.Is(err, stream.ErrRetry) {
-		err = w.r.Await("room in the snapshot's publication", ArchiveTimeout, func() (bool, error) {
-			if position, err = Offer(w.pub, message, nil); errors.Is(err, stream.ErrRetry) {
-				return false, nil
-			}
-			return true, err
-		})
+		position, err = w.insist(message)
 	}
 	if err == nil && position-w.yielded > snapshotBatch {
 		w.yielded = position
@@ -104,6 +99,16 @@ func (w *SnapshotWriter) Write(message []byte) error {
 	}
 	w.err = err
 	return err
+}
+
+func (w *SnapshotWriter) insist(message []byte) (position int64, err error) {
+	err = w.r.Await("room in the snapshot's publication", ArchiveTimeout, func() (bool, error) {
+		if position, err = Offer(w.pub, message, nil); errors.Is(err, stream.ErrRetry) {
+			return false, nil
+		}
+		return true, err
+	})
+	return position, err
 }
 
 // WriteMarked brackets what write writes with the markers that begin and end a component's own state.

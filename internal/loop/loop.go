@@ -3,6 +3,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -115,7 +116,8 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 		now := l.wait(work, longestSleep)
 		work = l.runCore(now)
 		if relief != nil && l.err == nil {
-			work += relief.runGuest(now)
+			done, err := relief.runGuest(now)
+			work, l.err = work+done, cmp.Or(l.err, err)
 		}
 		work += l.finishPass()
 	}

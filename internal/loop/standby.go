@@ -29,23 +29,25 @@ func startStandby(l *Loop) *standby {
 }
 
 // runGuest is called with the core held, and lets go of it meanwhile.
-func (s *standby) runGuest(now time.Time) int {
+func (s *standby) runGuest(now time.Time) (int, error) {
 	l := s.loop
 	s.visits.Add(1)
 	l.core.Unlock()
+	// The guest can also leave by runtime.Goexit, as when a test fails in a service.
+	defer s.returnToCore()
 	work, err := l.plan.Guest(now)
-	s.visits.Add(1)
-	if !l.core.TryLock() {
-		l.Wake()
-		l.core.Lock()
-	}
 	if work > 0 && !s.worked.Load() {
 		s.worked.Store(true)
 	}
-	if l.err == nil {
-		l.err = err
+	return work, err
+}
+
+func (s *standby) returnToCore() {
+	s.visits.Add(1)
+	if l := s.loop; !l.core.TryLock() {
+		l.Wake()
+		l.core.Lock()
 	}
-	return work
 }
 
 func (s *standby) watch() {

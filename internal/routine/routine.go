@@ -31,6 +31,7 @@ type Routine struct {
 	work int
 	// check is the current wait's condition. Poll runs it, which saves switching stacks while it is false.
 	check    func() (bool, error)
+	timeout  time.Duration
 	deadline time.Time
 	outcome  error
 	upset    error
@@ -53,6 +54,10 @@ func Start(body func(*Routine) error) *Routine {
 // Poll runs the body up to its next wait. Once the body has returned, err is what it returned.
 func (r *Routine) Poll(now time.Time) (work int, done bool, err error) {
 	r.now, r.work = now, 0
+	// The body may have run for long before it began to wait, so the time counts from the next Poll.
+	if r.deadline.IsZero() {
+		r.deadline = now.Add(r.timeout)
+	}
 	if !r.done && r.waitIsOver() {
 		r.resume()
 	}
@@ -69,7 +74,7 @@ func (r *Routine) waitIsOver() bool {
 	}
 	met, err := r.check()
 	if !met && err == nil {
-		if r.deadline.IsZero() || r.now.Before(r.deadline) {
+		if r.timeout == Forever || r.deadline.IsZero() || r.now.Before(r.deadline) {
 			return false
 		}
 		err = ErrTimeout
@@ -104,10 +109,7 @@ func (r *Routine) Yield() error {
 // Await calls check now and at each Poll, until it reports true or an error. check must not wait.
 // A time-out is reported as "timed out waiting for" what.
 func (r *Routine) Await(what string, timeout time.Duration, check func() (bool, error)) error {
-	r.check, r.deadline = check, time.Time{}
-	if timeout != Forever {
-		r.deadline = r.now.Add(timeout)
-	}
+	r.check, r.timeout, r.deadline = check, timeout, time.Time{}
 	if !r.waitIsOver() && !r.yield(struct{}{}) {
 		r.outcome = ErrInterrupted
 	}

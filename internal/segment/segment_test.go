@@ -138,18 +138,20 @@ func TestFramesComeBackWithJavasChecksumOfTheAlignedPayload(t *testing.T) {
 
 // Direct and cached writes to one file, and reads in between, rely on the kernel to keep them coherent.
 func TestRealFileReadsBackBetweenDirectAndCachedWrites(t *testing.T) {
-	r := newRecording(t, 1)
-	r.dir, r.layout.Checksummed = segment.Dir{FS: disk.OS, Path: t.TempDir()}, everywhere
-	r.afterWrite = func(position int64) {
-		_, err := r.dir.Walk(r.layout, r.starts[0], position, func(int64, frame.Frame) bool { return true })
+	for _, unsynced := range []bool{false, true} {
+		r := newRecording(t, 1)
+		r.dir, r.layout.Checksummed = segment.Dir{FS: disk.OS, Path: t.TempDir(), Unsynced: unsynced}, everywhere
+		r.afterWrite = func(position int64) {
+			_, err := r.dir.Walk(r.layout, r.starts[0], position, func(int64, frame.Frame) bool { return true })
+			require.NoError(t, err)
+		}
+		for range 3 {
+			r.write(15, segment.CRC32C)
+		}
+		end, err := r.dir.FindEnd(r.layout, r.bases(), 0)
 		require.NoError(t, err)
+		require.Equal(t, r.end(), end)
 	}
-	for range 3 {
-		r.write(15, segment.CRC32C)
-	}
-	end, err := r.dir.FindEnd(r.layout, r.bases(), 0)
-	require.NoError(t, err)
-	require.Equal(t, r.end(), end)
 }
 
 func TestAnyFlippedPayloadBitIsFoundAtItsFrame(t *testing.T) {
