@@ -43,7 +43,8 @@ type Config struct {
 
 	// ConnectTimeout bounds the search for a leader that opens the session. The default is 30 s.
 	ConnectTimeout time.Duration
-	// AttemptTimeout is how long one member has to answer before the next is tried. The default is 2 s.
+	// AttemptTimeout is how long one member has to answer before the next is tried. It doubles after
+	// each of the first two requests that go unanswered. The default is 2 s.
 	AttemptTimeout time.Duration
 	// NewLeaderTimeout is how long a session outlives its leader. The default is twice the heartbeat
 	// time-out that the leader advertises, which makes 20 s.

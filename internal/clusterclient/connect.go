@@ -25,6 +25,8 @@ type handshake struct {
 	unsent        []byte
 	// lastFailure describes the latest attempt that ran its full time.
 	lastFailure string
+	// unanswered counts the attempts whose request got no answer in time.
+	unanswered int
 }
 
 func (c *Client) connect() int {
@@ -46,7 +48,9 @@ func (c *Client) connect() int {
 		c.end(fmt.Errorf("%w after %v: %s; replies were expected on %q", ErrConnectTimeout, c.cfg.ConnectTimeout,
 			cmp.Or(h.lastFailure, c.ingress.describe()), cmp.Or(c.egress.channel, c.cfg.EgressChannel)))
 	case !c.now.Before(h.deadline):
-		h.lastFailure = c.ingress.describe()
+		if h.lastFailure = c.ingress.describe(); h.asked {
+			h.unanswered++
+		}
 		c.startAttempt()
 	case c.ingress.publication == nil:
 		return work + c.findMember()
@@ -66,8 +70,11 @@ func (c *Client) startAttempt() {
 	c.restartHandshake()
 }
 
+// restartHandshake waits longer after silence: an overloaded leader would otherwise never answer in time.
 func (c *Client) restartHandshake() {
-	c.handshake = handshake{deadline: c.now.Add(c.cfg.AttemptTimeout), lastFailure: c.handshake.lastFailure}
+	const mostDoublings = 2
+	h := &c.handshake
+	h.asked, h.unsent, h.deadline = false, nil, c.now.Add(c.cfg.AttemptTimeout<<min(h.unanswered, mostDoublings))
 }
 
 func (c *Client) findMember() int {

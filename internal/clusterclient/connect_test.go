@@ -41,6 +41,20 @@ func TestConnectPassesOverMembersThatAreDeadOrMute(t *testing.T) {
 	}
 }
 
+func TestConnectLearnsToWaitForASlowLeader(t *testing.T) {
+	s := newScene(t, 1, 0)
+	s.members[1].host.Crash()
+	s.members[2].host.Crash()
+	leader := s.members[0]
+	leader.onConnect = func(r *clustermsg.SessionConnectRequest) encodable {
+		answer := leader.event(r.CorrelationID, clustermsg.EventCodeOK, "")
+		s.After(5*time.Second, func() { leader.say(answer) })
+		return &clustermsg.HeartbeatResponse{}
+	}
+	s.connect(clusterclient.Config{})
+	require.Equal(t, 3, leader.count(clustermsg.SessionConnectRequestID))
+}
+
 func TestConnectOutlastsRedirectsToADeadLeader(t *testing.T) {
 	s := newScene(t, 1, 0)
 	s.members[0].host.Crash()
