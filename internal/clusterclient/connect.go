@@ -50,6 +50,7 @@ func (c *Client) connect() int {
 	case !c.now.Before(h.deadline):
 		if h.lastFailure = c.ingress.describe(); h.asked {
 			h.unanswered++
+			c.ingress.turnEnds = c.now.Add(c.cfg.AttemptTimeout / 4)
 		}
 		c.startAttempt()
 	case c.ingress.publication == nil:

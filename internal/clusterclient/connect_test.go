@@ -32,7 +32,7 @@ func TestConnectFindsTheLeaderAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestConnectPassesOverMembersThatAreDeadOrMute(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(20) {
 		s := newScene(t, seed, 2)
 		s.members[0].mute = true
 		s.members[1].host.Crash()

@@ -25,6 +25,8 @@ type ingress struct {
 	links       []*link
 	// turn is the link to prefer, so that a member that connects but never answers cannot hide the others.
 	turn int
+	// Until turnEnds no other link is taken, however quickly it connects.
+	turnEnds time.Time
 	// redirected makes a client without an endpoint list follow the cluster's from then on.
 	redirected bool
 }
@@ -91,6 +93,9 @@ func (in *ingress) choose(now time.Time) bool {
 		if p := in.links[at].publication; p != nil && p.IsConnected() {
 			in.publication, in.maxMessage, in.turn = p, p.Info().MaxMessageLength, at+1
 			return true
+		}
+		if now.Before(in.turnEnds) {
+			break
 		}
 	}
 	return false
