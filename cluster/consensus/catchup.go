@@ -45,6 +45,10 @@ func (l *leader) serveCatchup(f *progress) {
 		m.errors.Warn(m.now, fmt.Errorf("catchup replay failed for member %d: %w", f.peer.ID, err))
 		c.replay.Forget()
 		c.replay, c.retryAfter = nil, m.now.Add(2*m.cfg.StatusInterval)
+		// A follower that is still alive asks again.
+		if m.now.Sub(f.heard) > m.cfg.joinTimeout() {
+			l.stopCatchup(f)
+		}
 	}
 	// A follower can hold more of the log than the leader's own disk does yet.
 	if c.endpoint == "" || m.now.Before(c.retryAfter) || c.position > m.ledger.end {

@@ -75,19 +75,30 @@ func (m *Module) requestSnapshot() bool {
 func (l *leader) terminate() error {
 	m := l.m
 	order := (&clustermsg.TerminationPosition{LeadershipTermID: l.term, LogPosition: l.stopAt}).Append(nil)
-	for _, f := range l.followers {
-		f.peer.send(order)
+	// The order is repeated, since a follower that has to rejoin meanwhile forgets it.
+	var next time.Time
+	remind := func() {
+		l.announceCommit()
+		if m.now.Before(next) {
+			return
+		}
+		next = m.now.Add(m.cfg.HeartbeatInterval)
+		for _, f := range l.followers {
+			if !f.terminated {
+				f.peer.send(order)
+			}
+		}
 	}
-	if err := l.lead("the last entry to be applied", func() bool { return m.applier.restingAt(l.stopAt) }); err != nil {
+	if err := l.lead("the last entry to be applied", func() bool { remind(); return m.applier.restingAt(l.stopAt) }); err != nil {
 		return err
 	}
 	// From here on followers leave, so their silence is no reason for an election.
 	l.ending = true
-	if err := m.stopServices(l.r, l.stopAt, l.announceCommit); err != nil {
+	if err := m.stopServices(l.r, l.stopAt, remind); err != nil {
 		return err
 	}
 	err := l.r.Until("the followers to stop", m.cfg.TerminationTimeout, func() bool {
-		l.announceCommit()
+		remind()
 		for _, f := range l.followers {
 			if !f.terminated {
 				return false

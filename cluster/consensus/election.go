@@ -1,11 +1,15 @@
 package consensus
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/routine"
 )
+
+// deferenceBallots is how many election time-outs a member may wait for one with a longer log to win.
+const deferenceBallots = 4
 
 // outcome is the end of an election: leader is nil when this member has won term.
 type outcome struct {
@@ -149,7 +153,7 @@ func (e *election) mayStand() bool {
 	if e.mustUnseat() {
 		return true
 	}
-	if !cfg.mayLead() || m.now.Before(e.held.standAfter) {
+	if e.holdsBack() {
 		return false
 	}
 	if !m.peers.isMajority(func(p *peer) bool { return e.isCanvassing(p) && !e.own.before(p.claim) }) {
@@ -170,11 +174,34 @@ func (e *election) mayStand() bool {
 	doubtful := cfg.UnsyncedLog || e.own.position == 0
 	switch {
 	case outdone && (doubtful || m.restarted):
-		return m.now.Sub(e.majoritySince) >= 4*cfg.ElectionTimeout
+		return m.now.Sub(e.majoritySince) >= deferenceBallots*cfg.ElectionTimeout
 	case !allHeard && doubtful && m.restarted:
 		return m.now.Sub(e.began) >= cfg.StartupCanvassTimeout
 	}
 	return true
+}
+
+// holdsBack reports that this member will not stand for now, whatever its log.
+func (e *election) holdsBack() bool {
+	m, others := e.m, 0
+	for _, p := range m.peers.all {
+		if p.voter && e.isCanvassing(p) {
+			others++
+		}
+	}
+	return !m.cfg.mayLead() || m.now.Before(e.held.standAfter) || m.now.Before(e.held.giveWayUntil) && others >= m.peers.quorum
+}
+
+// mayHaveForgotten reports that this member's empty log could be a wiped one, which held entries that the
+// candidate lacks. Only the other members can rule that out, so they get as long as at any start to appear.
+func (e *election) mayHaveForgotten(candidate *peer, claim logMark) bool {
+	m := e.m
+	if e.own.position > 0 || claim.position == 0 || !m.restarted || m.now.Sub(e.began) >= m.cfg.StartupCanvassTimeout {
+		return false
+	}
+	return slices.ContainsFunc(m.peers.all, func(p *peer) bool {
+		return p != candidate && (p.claimed.IsZero() || claim.before(p.claim))
+	})
 }
 
 // mustUnseat reports that the only leader to be had is one that this member has promised not to follow.
@@ -254,15 +281,19 @@ func (e *election) hear(from *peer, message any) error {
 }
 
 func (e *election) consider(candidate *peer, request *clustermsg.RequestVote) {
-	v, term := &e.m.voter, request.CandidateTermID
+	v, term, claim := &e.m.voter, request.CandidateTermID, logMark{request.LogLeadershipTermID, request.LogPosition}
 	v.hearOf(term)
 	switch {
 	case term == v.promised && v.votedFor == candidate:
 		e.owed = candidate
 	case term == v.promised && v.votedFor == nil && term != e.term:
 		// It may have had this member's yes before a restart, and in Java a no would overwrite that.
-	case term <= v.promised || (logMark{request.LogLeadershipTermID, request.LogPosition}).before(e.own):
-		e.answer(candidate, term, false)
+	case term <= v.promised || claim.before(e.own):
+		// One no vetoes a Java candidate, which would leave no leader at all if this member will not stand.
+		if !e.holdsBack() {
+			e.answer(candidate, term, false)
+		}
+	case e.mayHaveForgotten(candidate, claim):
 	default:
 		v.promise(e.m.now, term, e.own.position, true)
 		v.votedFor, e.owed = candidate, candidate

@@ -27,6 +27,8 @@ type follower struct {
 	described bool
 
 	heard time.Time
+	// abandoned says that the leader has canvassed, and so leads no more.
+	abandoned bool
 	// commit is the highest true commit that the leader has announced.
 	commit int64
 
@@ -197,6 +199,9 @@ func (f *follower) report(term, position int64, flags uint8) {
 }
 
 func (f *follower) checkLeader() error {
+	if f.abandoned {
+		return fmt.Errorf("%w: the leader has stepped down", errSuperseded)
+	}
 	if f.m.now.Sub(f.heard) > f.m.cfg.HeartbeatTimeout {
 		return errors.New("leader heartbeat timeout")
 	}
@@ -232,9 +237,8 @@ func (f *follower) hear(from *peer, message any) error {
 	case *clustermsg.RequestVote:
 		term = message.CandidateTermID
 	case *clustermsg.CanvassPosition:
-		if from == f.leader && f.stopAt == none {
-			return fmt.Errorf("%w: the leader is canvassing", errSuperseded)
-		}
+		// This one is kept from the election, since it may be the last word of a member that is going.
+		f.abandoned = f.abandoned || from == f.leader && f.stopAt == none
 	case *clustermsg.StopCatchup:
 		if message.LeadershipTermID == f.term && int(message.FollowerMemberID) == f.m.cfg.ID {
 			f.caughtUp = true

@@ -85,10 +85,12 @@ func (f *follower) subscribe() (channelText string, err error) {
 	m.enter(Follower, state)
 	tags := fmt.Sprintf("%d,%d", m.env.Streams.NextCorrelationID(), m.env.Streams.NextCorrelationID())
 	// Only true multicast gains from delaying NAKs in the hope that another follower sends them.
+	// A driver's own defaults could otherwise turn a lost datagram into padding, or skip a slow reader ahead.
 	uri := m.cfg.log.Only(channel.SocketReceiveBuffer, channel.ReceiverWindow).
 		With(channel.Tags, tags).With(channel.ControlMode, channel.ControlModeManual).
 		WithInt(channel.SessionID, int64(f.terms.LogSessionID)).
 		With(channel.Group, strconv.FormatBool(m.cfg.log.Has(channel.Endpoint))).
+		With(channel.Reliable, "true").With(channel.Tether, "true").
 		With(channel.Rejoin, "false").With(channel.Alias, "log-cm")
 	f.sub, err = m.env.Subscribe(f.r, uri.String(), m.env.LogStream)
 	return uri.String(), err
@@ -194,8 +196,7 @@ func (f *follower) follow(what string, done func() bool) error {
 	return f.r.Await(what, routine.Forever, func() (bool, error) {
 		if f.live != nil {
 			if err := f.track(); err != nil {
-				// A leader that is shutting down may go first.
-				return f.stopAt != none && done(), err
+				return false, err
 			}
 		}
 		return done(), f.checkLeader()
@@ -215,7 +216,8 @@ func (f *follower) track() error {
 		}
 		f.report(f.term, log.end, flags)
 	}
-	if f.stopAt != none && min(f.commit, log.end) >= f.stopAt && !f.image.IsClosed() {
+	// A leader that is shutting down may go first, since the last entries and the snapshot need it no more.
+	if f.stopAt != none && min(f.commit, log.end) >= f.stopAt && (!f.image.IsClosed() || m.applier.position >= f.stopAt) {
 		f.heard = m.now
 		return nil
 	}

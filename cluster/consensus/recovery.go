@@ -7,6 +7,7 @@ import (
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/recordinglog"
 	"github.com/skein/skein/internal/routine"
+	"github.com/skein/skein/internal/stream"
 )
 
 // recover brings the module and its services to the latest snapshot, or to the start of the log.
@@ -53,9 +54,16 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 	}
 	if start.LogPosition < m.ledger.start || start.LogPosition > m.ledger.end {
 		return fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
-			"restore this member's directory, or empty it so that it copies the leader's log", start.LogPosition, m.ledger.start, m.ledger.end)
+			"restore this member's directory, or empty it while the other members are serving, so that it copies the leader's log",
+			start.LogPosition, m.ledger.start, m.ledger.end)
+	}
+	if set == nil && m.ledger.end > 0 {
+		if err := m.checkFirstEntry(r); err != nil {
+			return err
+		}
 	}
 	m.applier.startAt(start.LogPosition)
+	m.services.discardLeftovers()
 	counter, err := m.env.PublishRecovery(r, start)
 	if err != nil {
 		return err
@@ -79,4 +87,29 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 		m.services.clientIDs = append(m.services.clientIDs, ack.RelevantID)
 	}
 	return err
+}
+
+// checkFirstEntry refuses a log of another application version or time unit, as loading a snapshot does.
+// Applying the log would be too late: a leader has by then committed an entry that stops the right application.
+func (m *Module) checkFirstEntry(r *routine.Routine) error {
+	replay, err := m.archive.OpenReplay(r, m.ledger.recordingID, 0, m.ledger.end)
+	if err != nil {
+		return err
+	}
+	defer replay.Close()
+	var verdict error
+	reader := stream.NewReader(replay.Image, func(entry []byte, from *stream.Reader) stream.Action {
+		verdict = newState(m.cfg, m.env.AppVersion).apply(entry, from.Position())
+		return stream.Break
+	})
+	err = r.Await("the log's first entry", clusterenv.ArchiveTimeout, func() (bool, error) {
+		if reader.Poll(m.ledger.end, applyBatch) > 0 {
+			return true, verdict
+		}
+		return false, replay.Err()
+	})
+	if err != nil {
+		return fmt.Errorf("the log's first entry: %w", err)
+	}
+	return nil
 }

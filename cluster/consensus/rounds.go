@@ -28,7 +28,9 @@ func isFinal(err error) bool {
 // so that its trouble does not become the cluster's.
 type restraint struct {
 	standAfter, followAfter time.Time
-	failures                int
+	// giveWayUntil holds for longer than standAfter, but only while the others are a majority by themselves.
+	giveWayUntil time.Time
+	failures     int
 }
 
 // run is the member's life: recovery, and then one round for each leader that it is or has.
@@ -63,7 +65,9 @@ func (m *Module) round(r *routine.Routine, held *restraint) error {
 		return err
 	}
 	if result.leader == nil {
-		err = newLeader(m, r, result.term).run()
+		if err = newLeader(m, r, result.term).run(); isFinal(err) {
+			m.takeLeave()
+		}
 	} else {
 		err = newFollower(m, r, result.leader, result.terms).run()
 	}
@@ -71,11 +75,20 @@ func (m *Module) round(r *routine.Routine, held *restraint) error {
 	return err
 }
 
+// takeLeave tells the followers that their leader is going. The log's end of stream would too, but under load
+// it waits behind entries that they have no room for until a commit comes.
+func (m *Module) takeLeave() {
+	for _, p := range m.peers.all {
+		m.canvass(p)
+	}
+}
+
 func (h *restraint) note(m *Module, led bool, reason error) {
 	served := m.staged.Election == ElectionClosed
 	switch {
 	case led && (errors.Is(reason, errStalled) || !served && !errors.Is(reason, errSuperseded)):
 		h.standAfter = m.now.Add(3 * m.cfg.ElectionTimeout)
+		h.giveWayUntil = m.now.Add(2 * deferenceBallots * m.cfg.ElectionTimeout)
 	case served || errors.Is(reason, errSuperseded):
 		h.failures = 0
 	case !led:

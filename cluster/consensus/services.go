@@ -23,6 +23,11 @@ type services struct {
 	acks      [][]clustermsg.ServiceAck
 	nextAckID int64
 	started   []bool
+	// streams holds those on which a service has started. On a driver that has outlived an earlier module,
+	// others can still hold requests that were meant for it.
+	streams []stream.Image
+	// invited says that the services have been told where to start, so a first acknowledgement can be genuine.
+	invited bool
 
 	// clientIDs names each service's client, whose heartbeat shows that the service lives.
 	clientIDs  []int64
@@ -48,12 +53,32 @@ func openServices(m *Module, r *routine.Routine) (*services, error) {
 
 func (s *services) poll() int { return s.inbox.Poll(serviceBatch) }
 
-func (s *services) hear(message []byte, _ *stream.Reader) stream.Action {
+// discardLeftovers comes just before the services are told where to start.
+func (s *services) discardLeftovers() {
+	for !s.invited {
+		s.invited = s.poll() == 0
+	}
+}
+
+// isCurrent reports whether a message is meant for this run of the module.
+func (s *services) isCurrent(template int, message []byte, image stream.Image) bool {
+	if template == clustermsg.ClusterMembersQueryID || slices.Contains(s.streams, image) {
+		return true
+	}
+	var ack clustermsg.ServiceAck
+	if _, err := ack.Decode(message); err != nil || ack.AckID != 0 || !s.invited {
+		return false
+	}
+	s.streams = append(slices.DeleteFunc(s.streams, stream.Image.IsClosed), image)
+	return true
+}
+
+func (s *services) hear(message []byte, from *stream.Reader) stream.Action {
 	template, err := clusterenv.Template(message)
-	if err == nil {
+	if err == nil && s.isCurrent(template, message, from.Image()) {
 		err = s.handle(template, message)
 	}
-	if errors.As(err, new(fatalError)) {
+	if err != nil && errors.As(err, new(fatalError)) {
 		s.m.fail(err)
 		return stream.Break
 	}

@@ -28,6 +28,7 @@ type sessionWatcher interface {
 
 // state is what the module keeps beside the services' own. It follows from the committed log and from what
 // the services have asked for while applying it, so it is the same on every member at each snapshot.
+// The exception is a close that only a leader's container asks for, to be rid of a client that it cannot reply to.
 type state struct {
 	cfg        *settings
 	appVersion int32
