@@ -137,8 +137,7 @@ func (s *sender) work() {
 		s.position, s.lastSend = sent, now
 		s.driver.wake()
 	} else if s.answered && now >= s.lastSend+heartbeatInterval {
-		revoked := s.revoked && s.ended
-		s.send(Packet{Kind: Heartbeat, Position: s.position, eos: revoked || (s.ended && s.params.eos), revoked: revoked})
+		s.send(Packet{Kind: Heartbeat, Position: s.position, eos: s.revoked || (s.ended && s.params.eos), revoked: s.revoked})
 		s.lastSend = now
 	}
 	s.counter.value = s.position
