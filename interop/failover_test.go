@@ -21,11 +21,11 @@ func TestJavaClientOutlivesASkeinLeader(t *testing.T) {
 }
 
 func TestSkeinClientOutlivesAJavaLeader(t *testing.T) {
-	survive(t, harnesstest.Java(), harnesstest.Skein(), killMember)
+	survive(t, harnesstest.Java(), harness.Kind{}, killMember)
 }
 
 func TestSkeinClusterOutlivesItsLeadersStockDriver(t *testing.T) {
-	survive(t, harnesstest.OnStockDriver(harnesstest.Skein()), harnesstest.Skein(), killDriver)
+	survive(t, harnesstest.OnStockDriver(harnesstest.Skein()), harness.Kind{}, killDriver)
 }
 
 func killMember(_ *testing.T, cluster *harness.Cluster, id int) { cluster.Member(id).Kill() }

@@ -35,12 +35,12 @@ func Java(properties ...harness.Properties) harness.Kind {
 	return harness.Kind{Java: true, Properties: harness.Merge(frugal, quick, peer, harness.Merge(properties...))}
 }
 
-// Skein is a Skein member or load with short time-outs and otherwise the default settings.
+// Skein is a Skein member with short time-outs and otherwise the default settings.
 func Skein() harness.Kind { return harness.Kind{Properties: harness.Merge(quick)} }
 
 // OnStockDriver moves a member to a separate stock driver.
 func OnStockDriver(kind harness.Kind) harness.Kind {
-	kind.Driver = harness.Merge(frugal, harness.Properties{"aeron.threading.mode": "SHARED"})
+	kind.Driver = harness.Properties{"aeron.threading.mode": "SHARED", "aeron.term.buffer.length": "1m", "aeron.ipc.term.buffer.length": "1m"}
 	return kind
 }
 
