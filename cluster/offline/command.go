@@ -44,13 +44,13 @@ func Command(ctx context.Context, name string, args []string, out io.Writer, cfg
 		// Main takes the context's own error for a clean stop, which here would pass for a proof.
 		return fmt.Errorf("interrupted at log position %d", report.To)
 	}
-	difference, differs := errors.AsType[*Difference](err)
+	difference, differs := errors.AsType[*DifferenceError](err)
 	if err != nil && !differs {
 		return err
 	}
 	result := struct {
 		Report
-		Difference *Difference `json:"difference"`
+		Difference *DifferenceError `json:"difference"`
 	}{report, difference}
 	return errors.Join(err, user.Print(result, func(w io.Writer) {
 		console.Row(w, "SNAPSHOT AT", "RESULT")

@@ -12,8 +12,8 @@ import (
 // excerptLength is how much of a differing message an error shows.
 const excerptLength = 16
 
-// Difference is the first place at which the service's snapshot departs from a stored one.
-type Difference struct {
+// DifferenceError is the first place at which the service's snapshot departs from a stored one.
+type DifferenceError struct {
 	// LogPosition is where the snapshot was taken, and RecordingID names the stored one.
 	LogPosition int64 `json:"logPosition"`
 	RecordingID int64 `json:"recordingId"`
@@ -26,7 +26,7 @@ type Difference struct {
 	Written []byte `json:"written"`
 }
 
-func (d *Difference) Error() string {
+func (d *DifferenceError) Error() string {
 	var how string
 	switch {
 	case d.Stored == nil:
@@ -64,13 +64,13 @@ func compareInOrder(next storedMessages, write writtenMessages) error {
 		stored, err := next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return &Difference{Message: index, Written: keep(written)}
+			return &DifferenceError{Message: index, Written: keep(written)}
 		case err == nil && !bytes.Equal(stored, written):
 			offset := 0
 			for offset < min(len(stored), len(written)) && stored[offset] == written[offset] {
 				offset++
 			}
-			return &Difference{Message: index, Offset: offset, Stored: keep(stored), Written: keep(written)}
+			return &DifferenceError{Message: index, Offset: offset, Stored: keep(stored), Written: keep(written)}
 		}
 		index++
 		return err
@@ -80,7 +80,7 @@ func compareInOrder(next storedMessages, write writtenMessages) error {
 	}
 	stored, err := next()
 	if err == nil {
-		return &Difference{Message: index, Stored: keep(stored)}
+		return &DifferenceError{Message: index, Stored: keep(stored)}
 	}
 	return unlessEOF(err)
 }
@@ -102,7 +102,7 @@ func compareInAnyOrder(next storedMessages, write writtenMessages) error {
 		if stored, err = next(); err == nil {
 			sum := sha256.Sum256(stored)
 			if unmatched[sum] == 0 {
-				return &Difference{Message: index, Stored: keep(stored)}
+				return &DifferenceError{Message: index, Stored: keep(stored)}
 			}
 			unmatched[sum]--
 			left--
@@ -114,7 +114,7 @@ func compareInAnyOrder(next storedMessages, write writtenMessages) error {
 	index := 0
 	err = write(func(written []byte) error {
 		if unmatched[sha256.Sum256(written)] > 0 {
-			return &Difference{Message: index, Written: keep(written)}
+			return &DifferenceError{Message: index, Written: keep(written)}
 		}
 		index++
 		return nil

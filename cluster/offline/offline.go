@@ -64,7 +64,7 @@ type Report struct {
 	Errors int64 `json:"errors"`
 }
 
-// Prove replays the log to its end. It fails with a [*Difference] at the first snapshot that differs, and with
+// Prove replays the log to its end. It fails with a [*DifferenceError] at the first snapshot that differs, and with
 // a [*service.PanicError] if the service panics. The report is valid either way.
 func Prove(ctx context.Context, cfg Config) (Report, error) {
 	p := proof{cfg: cfg, report: Report{Matched: []int64{}}}
@@ -231,7 +231,7 @@ func (p *proof) compare(set recordinglog.SnapshotSet) error {
 			return compareInOrder(in.Next, write)
 		})
 	}
-	if difference, ok := errors.AsType[*Difference](err); ok {
+	if difference, ok := errors.AsType[*DifferenceError](err); ok {
 		difference.LogPosition, difference.RecordingID = set.LogPosition, id
 		return difference
 	}

@@ -62,7 +62,9 @@ func (a *Archive) Recording(id int64) (*Recording, error) {
 }
 
 // Holds reports whether a replay can begin at position.
-func (r *Recording) Holds(position int64) bool { return r.StartPosition <= position && position <= r.End }
+func (r *Recording) Holds(position int64) bool {
+	return r.StartPosition <= position && position <= r.End
+}
 
 // Image reads from position, which must be a frame boundary, to the end.
 func (r *Recording) Image(position int64) *Image {
