@@ -88,3 +88,11 @@ func Java(t testing.TB, mainClass string, properties map[string]string, args ...
 
 // Defines returns properties as -Dname=value arguments.
 func Defines(properties map[string]string) []string { return rig.Defines(properties) }
+
+// Await checks done on the caller's goroutine until it holds, and fails the test after [Patience].
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(2 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "gave up waiting for %s", what)
+	}
+}

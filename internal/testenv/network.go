@@ -1,0 +1,28 @@
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// InOwnNetwork reports whether the test is in a network namespace of its own. If not, it runs the test again
+// in one that the shell commands of setUp have prepared, or skips it where none can be made.
+func InOwnNetwork(t *testing.T, setUp string) bool {
+	t.Helper()
+	const marker = "TEST_IN_OWN_NETWORK"
+	if os.Getenv(marker) != "" {
+		return true
+	}
+	if output, err := exec.Command("unshare", "-rn", "sh", "-ec", setUp).CombinedOutput(); err != nil {
+		t.Skipf("cannot make a network namespace: %v: %s", err, output)
+	}
+	cmd := exec.Command("unshare", "-rn", "sh", "-ec", setUp+`; exec "$@"`, "sh", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), marker+"=true")
+	inner := StartCmd(t, cmd)
+	require.NoError(t, inner.Wait())
+	require.Contains(t, inner.Output(), "--- PASS: "+t.Name())
+	return false
+}
