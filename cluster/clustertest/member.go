@@ -52,7 +52,11 @@ func (m *Member[S]) Status() consensus.Status {
 }
 
 // Kill ends the member as kill -9 does. The others notice when its heartbeat times out.
-func (m *Member[S]) Kill() { m.host.Crash() }
+func (m *Member[S]) Kill() {
+	if m.Running() {
+		m.host.Crash()
+	}
+}
 
 // PowerCut is [Member.Kill], and also loses or damages what the member had not synced.
 func (m *Member[S]) PowerCut() { m.host.PowerCut() }
@@ -69,7 +73,7 @@ func (m *Member[S]) Start() {
 	if m.Running() {
 		return
 	}
-	m.host.Crash() // The driver is embedded, so it does not outlive the last run.
+	m.host.StopDriver() // An embedded driver does not outlive its run.
 	m.process, m.Service, m.err = m.host.Start(), m.cluster.newService(), nil
 	m.process.OnError = m.failed
 	if err := m.assemble(); err != nil {

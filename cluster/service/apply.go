@@ -13,6 +13,8 @@ import (
 // apply gives the service one entry of the log.
 func (k *Container) apply(entry []byte, from *stream.Reader) stream.Action {
 	c := &k.cluster
+	// The module takes a position that stands still for a stall, however long the batch.
+	k.env.Gauge.SetPosition(c.position)
 	c.position = from.Position()
 	if len(k.skips) > 0 && k.skipsEntry() {
 		return k.applyWithoutService(entry, from)

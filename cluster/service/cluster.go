@@ -36,6 +36,7 @@ func (c *Cluster) MemberID() int { return c.memberID }
 func (c *Cluster) IsLeader() bool { return c.leader }
 
 // Time is when the leader logged the current entry. It is the same on every member, unlike the wall clock.
+// It can step back when a leader with a slower clock takes over.
 func (c *Cluster) Time() time.Time { return time.Unix(0, c.timestamp*int64(c.unit)).UTC() }
 
 // LogPosition is where the current entry ends.

@@ -235,10 +235,12 @@ func (k *Container) restore(r *routine.Routine, recovery clusterenv.Recovery) er
 }
 
 // hear skips what it does not know, since tools' answers share this stream.
-func (k *Container) hear(message []byte, _ *stream.Reader) stream.Action {
+func (k *Container) hear(message []byte, from *stream.Reader) stream.Action {
 	template, err := clusterenv.Template(message)
 	switch {
 	case err != nil:
+	case from.Image().Info().CorrelationID < k.commit.RegistrationID:
+		// A stream that is older than the module's counters holds what a killed predecessor left unread.
 	case template == clustermsg.JoinLogID:
 		join := new(clustermsg.JoinLog)
 		if _, err = join.Decode(slices.Clone(message)); err == nil {

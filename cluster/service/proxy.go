@@ -6,7 +6,9 @@ import (
 	"math"
 	"time"
 
+	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -51,8 +53,23 @@ func (p *Proxy) CancelTimer(id int64) error {
 
 // Offer is [Cluster.Offer].
 func (p *Proxy) Offer(data []byte) error {
+	if err := p.checkLength(len(data)); err != nil {
+		return err
+	}
 	p.encodeHeader()
 	return p.request(data)
+}
+
+// checkLength refuses on every member alike what no leader could log, and would stop each in turn.
+func (p *Proxy) checkLength(length int) error {
+	f := p.cluster.container.feed
+	if f == nil {
+		return nil
+	}
+	if limit := frame.MaxMessageLength(f.image.Info().TermLength) - clusterenv.SessionHeaderLength; length > limit {
+		return fmt.Errorf("a message of %d bytes is over the log's limit of %d", length, limit)
+	}
+	return nil
 }
 
 // Claim is Offer without a copy, for a message that fits one frame: fill writes it in place.
@@ -62,6 +79,9 @@ func (p *Proxy) Claim(length int, fill func(data []byte)) error {
 	}
 	if length < 0 {
 		return fmt.Errorf("a claim's length is %d, but must be 0 or more", length)
+	}
+	if err := p.checkLength(length); err != nil {
+		return err
 	}
 	p.encodeHeader()
 	claimed, _, err := p.pub.Claim(len(p.out) + length)
