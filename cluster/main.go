@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/skein/skein/cluster/offline"
 	"github.com/skein/skein/internal/props"
 )
 
@@ -20,7 +21,8 @@ import (
 //	func main() { os.Exit(cluster.Main(cluster.Config{Service: new(myService)})) }
 //
 // The command takes --id, --members, --dir and others that --help lists, which override cfg, and Java's settings as
-// -Dname=value, as properties files and as AERON_* variables. Main prints any error and returns the exit status.
+// -Dname=value, as properties files and as AERON_* variables. Its verb prove is [offline.Command].
+// Main prints any error and returns the exit status.
 func Main(cfg Config) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -36,6 +38,11 @@ func Main(cfg Config) int {
 }
 
 func runCommand(ctx context.Context, name string, args []string, cfg Config) error {
+	if len(args) > 0 && args[0] == "prove" {
+		return offline.Command(ctx, name+" prove", args[1:], os.Stdout, offline.Config{
+			Dir: cfg.Dir, Service: cfg.Service, ServiceID: cfg.ServiceID, AppVersion: cfg.AppVersion, Skip: cfg.SkipPositions, Logger: cfg.Logger,
+		})
+	}
 	cfg, err := parseCommand(name, args, cfg)
 	if err != nil {
 		return err
@@ -65,7 +72,8 @@ func parseCommand(name string, args []string, cfg Config) (Config, error) {
 	flags.BoolVar(&cfg.ExternalServices, "external-services", cfg.ExternalServices, "run no service, and wait for those of other processes")
 	given := props.AddFlags(flags)
 	flags.Usage = func() {
-		fmt.Printf("Usage: %s --id N --members LIST --dir DIR [flags] [FILE.properties...]\n\n%s", name, flags.FlagUsages())
+		fmt.Printf("Usage: %s --id N --members LIST --dir DIR [flags] [FILE.properties...]\n", name)
+		fmt.Printf("       %s prove --dir DIR   (replay a stored log offline and compare snapshots)\n\n%s", name, flags.FlagUsages())
 	}
 	if err := flags.Parse(args); err != nil {
 		return cfg, fmt.Errorf("%w (see %s --help)", err, name)

@@ -81,7 +81,7 @@ func Start(ctx context.Context, cfg Config) (*Member, error) {
 
 func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan, err error) {
 	var gauge *clusterenv.Gauge
-	if p.hasModule && p.seat.Services == 1 && len(p.services) == 1 {
+	if p.hasModule && len(p.services) > 0 {
 		gauge = new(clusterenv.Gauge)
 	}
 	env := func() clusterenv.Env {
@@ -109,6 +109,10 @@ func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan,
 			return loop.Plan{}, err
 		}
 		m.closers, services = append(m.closers, container.Close), append(services, container)
+		if gauge != nil {
+			// The module watches only the first. They share a goroutine, so it stands still when any is stuck.
+			gauge = new(clusterenv.Gauge)
+		}
 	}
 	if !p.hasModule {
 		return loop.Plan{Core: []loop.Step{services.alone(recovered)}}, nil

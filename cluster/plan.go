@@ -59,6 +59,7 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 		External: cfg.ExternalDriver || !p.hasArchive, Idle: loop.ReadIdle(settings), Logger: readLogger(cfg.Logger, settings),
 	}
 	checkJavaOnly(settings, p.hasModule, !cfg.ExternalServices)
+	checkInnerChannels(settings)
 	p.settleArchiveStream(settings)
 	err := errors.Join(p.seatServices(cfg, settings), p.seatModule(cfg, settings), p.placeFiles(cfg, settings), settings.Err())
 	if err != nil {

@@ -78,6 +78,15 @@ func readSkips(settings *props.Set) (positions []int64) {
 	return positions
 }
 
+// checkInnerChannels finds at the start what would otherwise fail at the first snapshot or replay.
+func checkInnerChannels(settings *props.Set) {
+	for _, name := range []string{"aeron.cluster.control.channel", "aeron.cluster.snapshot.channel", "aeron.cluster.replay.channel"} {
+		if uri, err := channel.Parse(settings.String(name, "aeron:ipc")); err != nil || uri.IsSpy() {
+			settings.Reject(name, "a channel such as aeron:ipc?term-length=1m")
+		}
+	}
+}
+
 // readLogger applies the level setting, if there is one, in place of the logger's own.
 func readLogger(logger *slog.Logger, settings *props.Set) *slog.Logger {
 	logger = cmp.Or(logger, slog.Default())
