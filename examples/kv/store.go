@@ -1,0 +1,151 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skein/skein/cluster/service"
+)
+
+// request and reply travel as JSON, which is easy to read and not fast.
+type request struct {
+	Verb, Key string
+	// Old is what cas expects to find.
+	Old, Value string
+	// TTL is how long a new value lives, or zero for ever.
+	TTL time.Duration
+}
+
+type reply struct {
+	// Value is what the key held before the request.
+	Value string
+	Error string
+}
+
+var (
+	errNotFound = errors.New("not found")
+	errExists   = errors.New("already exists")
+	errDiffers  = errors.New("the value differs")
+)
+
+type entry struct {
+	Key, Value string
+	// Timer is the id of the timer that removes the entry at Expires, or zero.
+	Timer   int64     `json:",omitzero"`
+	Expires time.Time `json:",omitzero"`
+}
+
+type store struct {
+	entries map[string]entry
+	// expiring holds the key of each timer.
+	expiring map[int64]string
+}
+
+func newStore() *store { return &store{entries: map[string]entry{}, expiring: map[int64]string{}} }
+
+func (s *store) Apply(c *service.Cluster, m *service.Message) error {
+	var (
+		r      request
+		answer reply
+	)
+	err := json.Unmarshal(m.Data, &r)
+	if err == nil {
+		answer.Value, err = s.execute(c, r)
+	}
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	data, err := json.Marshal(answer)
+	m.Reply(data)
+	return err
+}
+
+func (s *store) execute(c *service.Cluster, r request) (previous string, err error) {
+	old, found := s.entries[r.Key]
+	// A request can reach the log just ahead of a timer that is due.
+	if old.Timer != 0 && !c.Time().Before(old.Expires) {
+		old, found = entry{}, false
+	}
+	switch _, known := operands[r.Verb]; {
+	case !known:
+		err = fmt.Errorf("unknown verb %.20q", r.Verb)
+	case r.TTL < 0:
+		err = fmt.Errorf("the time to live is %v, but must not be negative", r.TTL)
+	case r.Verb == "add" && found:
+		err = errExists
+	case r.Verb == "add" || r.Verb == "set":
+		err = s.set(c, r)
+	case !found:
+		err = errNotFound
+	case r.Verb == "cas" && old.Value != r.Old:
+		err = errDiffers
+	case r.Verb == "cas":
+		err = s.set(c, r)
+	case r.Verb == "del":
+		err = s.remove(c, r.Key)
+	}
+	return old.Value, err
+}
+
+func (s *store) set(c *service.Cluster, r request) error {
+	err := s.remove(c, r.Key)
+	e := entry{Key: r.Key, Value: r.Value}
+	if r.TTL > 0 {
+		// A log position is never used twice, so a timer that is cancelled too late cannot hit a newer value.
+		e.Timer, e.Expires = c.LogPosition(), c.Time().Add(r.TTL)
+		err = errors.Join(err, c.ScheduleTimer(e.Timer, e.Expires))
+	}
+	s.insert(e)
+	return err
+}
+
+func (s *store) insert(e entry) {
+	if s.entries[e.Key] = e; e.Timer != 0 {
+		s.expiring[e.Timer] = e.Key
+	}
+}
+
+func (s *store) remove(c *service.Cluster, key string) error {
+	timer := s.entries[key].Timer
+	if delete(s.entries, key); timer == 0 {
+		return nil
+	}
+	delete(s.expiring, timer)
+	return c.CancelTimer(timer)
+}
+
+func (s *store) TimerFired(_ *service.Cluster, id int64) error {
+	if key, found := s.expiring[id]; found {
+		delete(s.entries, key)
+		delete(s.expiring, id)
+	}
+	return nil
+}
+
+// Snapshot goes in order of key, so that every member writes the same bytes. The cluster saves the timers.
+func (s *store) Snapshot(w *service.SnapshotWriter) error {
+	out := json.NewEncoder(w)
+	for _, key := range slices.Sorted(maps.Keys(s.entries)) {
+		if err := out.Encode(s.entries[key]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *store) Restore(r *service.SnapshotReader) error {
+	for in := json.NewDecoder(r); ; {
+		var e entry
+		if err := in.Decode(&e); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		s.insert(e)
+	}
+}
