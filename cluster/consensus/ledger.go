@@ -247,7 +247,7 @@ func (l *ledger) startCopying(recordingID int64, sourceChannel string, params ar
 	params.DstRecordingID = new(l.recordingID)
 	// A session id of its own keeps it apart from an earlier copy that is still lingering at the source.
 	params.SessionID = new(l.env.Rand.Int32())
-	l.copying = l.archive.Watch(l.archive.Replicate(recordingID, sourceChannel, l.env.ArchiveStream, params))
+	l.copying = l.archive.WatchReplication(l.archive.Replicate(recordingID, sourceChannel, l.env.ArchiveStream, params))
 }
 
 // copyProgress reports how far the copy has come, and whether it has ended.

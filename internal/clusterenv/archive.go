@@ -21,6 +21,8 @@ type Archive struct {
 	env *Env
 	// watches holds the requests that can still fail or signal after their answer, by correlation id.
 	watches map[int64]*Watch
+	// replication is the latest one. What the archive says of it carries the replication's id, not the request's.
+	replication *Watch
 	// abandoned holds replays that nobody wants, and which cannot be stopped until their id is known.
 	abandoned []*archiveclient.Call
 }
@@ -53,7 +55,7 @@ func (e *Env) ConnectArchive(serviceID int32, name string) (*Archive, error) {
 }
 
 func (a *Archive) onSignal(signal archiveclient.Signal) {
-	if w := a.watches[signal.CorrelationID]; w != nil && signal.Kind >= 0 && signal.Kind < 32 {
+	if w := a.find(signal.CorrelationID); w != nil && signal.Kind >= 0 && signal.Kind < 32 {
 		w.signals |= 1 << signal.Kind
 		if signal.RecordingID != None {
 			w.RecordingID = signal.RecordingID
@@ -62,9 +64,24 @@ func (a *Archive) onSignal(signal archiveclient.Signal) {
 }
 
 func (a *Archive) onError(err *archiveclient.Error) {
-	if w := a.watches[err.CorrelationID]; w != nil {
+	if w := a.find(err.CorrelationID); w != nil {
 		w.Err = err
 	}
+}
+
+func (a *Archive) find(id int64) *Watch {
+	if w := a.replication; w != nil {
+		if replicationID, err := w.Call.Result(); err == nil && replicationID == id {
+			return w
+		}
+	}
+	return a.watches[id]
+}
+
+// WatchReplication is Watch for a call to Replicate.
+func (a *Archive) WatchReplication(call *archiveclient.Call) *Watch {
+	a.replication = a.Watch(call)
+	return a.replication
 }
 
 // Watch follows a call until Forget.
