@@ -76,6 +76,8 @@ type Seat struct {
 	// UnsyncedLog says that the archive acknowledges what a power cut can lose.
 	// UnsyncedFiles leaves votes and the list of terms unsynced too.
 	UnsyncedLog, UnsyncedFiles bool
+	// Secret, shown as credentials, admits a backup from any host. It is the archive's.
+	Secret []byte
 }
 
 // settings is a Config and a Seat, defaulted and checked.

@@ -3,61 +3,55 @@ package consensus
 import (
 	"cmp"
 	"container/heap"
-	"maps"
 	"slices"
 )
 
-type timer struct {
-	id, deadline int64
-	// index is the timer's place in the heap, or firing.
-	index int
+type timer struct{ id, deadline int64 }
+
+func compareTimers(a, b timer) int {
+	if a.deadline != b.deadline {
+		return cmp.Compare(a.deadline, b.deadline)
+	}
+	return cmp.Compare(a.id, b.id)
 }
 
-// firing marks a timer whose expiry this leader has appended, and which is not yet committed.
-const firing = -1
-
-func compareTimers(a, b *timer) int {
-	return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.id, b.id))
+type timerState struct {
+	deadline int64
+	// firing says that this leader has appended the timer's expiry, which is not yet committed.
+	firing bool
 }
 
 // timers holds what the services have scheduled. Every member keeps them, and the leader logs their expiry.
 type timers struct {
-	byID map[int64]*timer
-	due  timerHeap
+	byID map[int64]timerState
 	// early counts expiries that the log has shown before a lagging service asked for the timer.
 	early map[int64]int
-	// fired counts this leader's uncommitted expiries.
-	fired map[int64]int
+
+	// due is kept only while leading. An entry that byID no longer agrees with is dropped when it comes up.
+	due     timerHeap
+	leading bool
+	// fired counts this leader's uncommitted expiries, which are the next ones that the log will show.
+	fired int
 }
 
-func newTimers() timers {
-	return timers{byID: map[int64]*timer{}, early: map[int64]int{}, fired: map[int64]int{}}
-}
-
-// take lowers a count, and reports whether there was one.
-func take(counts map[int64]int, id int64) bool {
-	count := counts[id]
-	if count > 1 {
-		counts[id]--
-	} else if count == 1 {
-		delete(counts, id)
-	}
-	return count > 0
-}
+func newTimers() timers { return timers{byID: map[int64]timerState{}, early: map[int64]int{}} }
 
 func (ts *timers) schedule(id, deadline int64) {
-	if take(ts.early, id) {
+	if count := ts.early[id]; count > 1 {
+		ts.early[id]--
+		return
+	} else if count == 1 {
+		delete(ts.early, id)
 		return
 	}
-	t := ts.byID[id]
-	if t == nil {
-		t = &timer{id: id, index: firing}
-		ts.byID[id] = t
-	}
-	if t.deadline = deadline; t.index == firing {
-		heap.Push(&ts.due, t)
-	} else {
-		heap.Fix(&ts.due, t.index)
+	ts.byID[id] = timerState{deadline: deadline}
+	switch {
+	case !ts.leading:
+	case len(ts.due) > 2*len(ts.byID)+internalBatch:
+		ts.due = ts.sorted()
+	default:
+		ts.due = append(ts.due, timer{id, deadline})
+		heap.Fix(&ts.due, len(ts.due)-1)
 	}
 }
 
@@ -65,29 +59,25 @@ func (ts *timers) schedule(id, deadline int64) {
 // exactly when scheduling it was the service's last word, however log and requests interleave here.
 func (ts *timers) cancel(id int64) {
 	delete(ts.early, id)
-	ts.remove(id)
-}
-
-func (ts *timers) remove(id int64) bool {
-	t := ts.byID[id]
-	if t != nil && t.index != firing {
-		heap.Remove(&ts.due, t.index)
-	}
 	delete(ts.byID, id)
-	return t != nil
 }
 
 // logged takes a committed expiry.
 func (ts *timers) logged(id int64) {
-	if take(ts.fired, id) {
-		if t := ts.byID[id]; t != nil && t.index == firing {
-			delete(ts.byID, id)
-		}
-	} else if !ts.remove(id) {
+	state, found := ts.byID[id]
+	own := ts.fired > 0
+	switch {
+	case own:
+		ts.fired--
+	case !found:
 		ts.early[id]++
+	}
+	if found && (state.firing || !own) {
+		delete(ts.byID, id)
 	}
 }
 
+// earliest is no later than the next expiry.
 func (ts *timers) earliest() (deadline int64, ok bool) {
 	if len(ts.due) == 0 {
 		return 0, false
@@ -95,10 +85,20 @@ func (ts *timers) earliest() (deadline int64, ok bool) {
 	return ts.due[0].deadline, true
 }
 
-// expire offers up to limit timers that are due to log, for as long as it takes them.
+// expire offers timers that are due to log, for as long as it takes them, and looks at limit of them at most.
 func (ts *timers) expire(now int64, limit int, log func(id int64) bool) (count int) {
-	for ; count < limit && len(ts.due) > 0 && ts.due[0].deadline <= now && log(ts.due[0].id); count++ {
-		ts.fired[ts.due[0].id]++
+	if !ts.leading {
+		ts.leading, ts.due = true, ts.sorted()
+	}
+	for ; count < limit && len(ts.due) > 0 && ts.due[0].deadline <= now; count++ {
+		t := ts.due[0]
+		if state, found := ts.byID[t.id]; found && state == (timerState{deadline: t.deadline}) {
+			if !log(t.id) {
+				break
+			}
+			ts.byID[t.id] = timerState{t.deadline, true}
+			ts.fired++
+		}
 		heap.Pop(&ts.due)
 	}
 	return count
@@ -106,36 +106,33 @@ func (ts *timers) expire(now int64, limit int, log func(id int64) bool) (count i
 
 // rewind sets again the timers whose expiry a deposed leader did not see committed.
 func (ts *timers) rewind() {
-	for id := range ts.fired {
-		if t := ts.byID[id]; t != nil && t.index == firing {
-			heap.Push(&ts.due, t)
+	for id, state := range ts.byID {
+		if state.firing {
+			ts.byID[id] = timerState{deadline: state.deadline}
 		}
 	}
-	clear(ts.fired)
+	ts.leading, ts.due, ts.fired = false, nil, 0
 }
 
-func (ts *timers) sorted() []*timer { return slices.SortedFunc(maps.Values(ts.byID), compareTimers) }
+// sorted lists the timers in the order of their expiry, which also makes a heap.
+func (ts *timers) sorted() []timer {
+	all := make([]timer, 0, len(ts.byID))
+	for id, state := range ts.byID {
+		all = append(all, timer{id, state.deadline})
+	}
+	slices.SortFunc(all, compareTimers)
+	return all
+}
 
-type timerHeap []*timer
+// timerHeap's Push is unused and its Pop returns nothing, since passing a timer as any would allocate.
+type timerHeap []timer
 
 func (h timerHeap) Len() int           { return len(h) }
 func (h timerHeap) Less(i, j int) bool { return compareTimers(h[i], h[j]) < 0 }
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	t, _ := x.(*timer)
-	t.index = len(*h)
-	*h = append(*h, t)
-}
+func (h timerHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *timerHeap) Push(any)          {}
 
 func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	t := (*h)[last]
-	t.index, (*h)[last] = firing, nil
-	*h = (*h)[:last]
-	return t
+	*h = (*h)[:len(*h)-1]
+	return nil
 }

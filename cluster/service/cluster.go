@@ -87,6 +87,8 @@ func (c *Cluster) Idle() error { return c.container.routine.Yield() }
 func (c *Cluster) insist(attempt func() error) error {
 	for {
 		if err := attempt(); err == nil || !errors.Is(err, ErrRetry) {
+			// The callback may wait before its batch ends, and the loop must not sleep on this request.
+			c.container.routine.Worked(1)
 			return err
 		}
 		if err := c.Idle(); err != nil {

@@ -264,7 +264,6 @@ func (k *Container) hear(message []byte, from *stream.Reader) stream.Action {
 func (k *Container) ack(position, relevantID int64) error {
 	ack := clustermsg.ServiceAck{LogPosition: position, Timestamp: k.cluster.timestamp, AckID: k.nextAckID, RelevantID: relevantID, ServiceID: k.id}
 	k.nextAckID++
-	k.routine.Worked(1)
 	return k.cluster.insist(func() error { return k.cluster.proxy.ack(&ack) })
 }
 
