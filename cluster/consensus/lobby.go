@@ -19,6 +19,10 @@ const (
 	lobbySpare = 16
 	// maxClientInfo is what fits a counter's label beside the rest.
 	maxClientInfo = 100
+	// maxResponseTerm bounds a response channel's term length, of which the driver allocates three times.
+	maxResponseTerm = 16 << 20
+
+	failedAuthentication = "session failed authentication"
 )
 
 type visitStage int
@@ -43,6 +47,8 @@ type visitor struct {
 	attempt Attempt
 	verdict Verdict
 	judge   *host.Task
+	// errand is set for a visitor that came by the consensus stream, for one answer and no session.
+	errand *errand
 }
 
 // lobby takes connect requests as far as a redirect, a refusal or an entry in the log.
@@ -59,10 +65,17 @@ func (b *lobby) onConnect(request *clustermsg.SessionConnectRequest, image strea
 	if m.leader == nil && (source == hostset.IPC || m.cfg.multicastIngress()) {
 		return nil
 	}
+	return b.receive(request, image, nil)
+}
+
+// receive starts to connect to whoever sent request.
+func (b *lobby) receive(request *clustermsg.SessionConnectRequest, image stream.Image, e *errand) error {
+	m := b.m
+	source := image.Info().SourceIdentity
 	if limit := m.cfg.MaxSessions + lobbySpare; len(b.visitors) >= limit {
 		return fmt.Errorf("dropped a connect request, since %d are waiting: aeron.cluster.max.sessions raises the limit", limit)
 	}
-	response, err := b.responseChannel(string(request.ResponseChannel), image)
+	response, err := b.responseChannel(string(request.ResponseChannel), request.ResponseStreamID, image)
 	if err != nil {
 		return fmt.Errorf("failed to connect session response publication: %w", err)
 	}
@@ -73,18 +86,27 @@ func (b *lobby) onConnect(request *clustermsg.SessionConnectRequest, image strea
 			Egress: clusterenv.Egress{Channel: response, StreamID: request.ResponseStreamID},
 			info:   fmt.Sprintf("%.*s sourceIdentity=%s sessionId=%d", maxClientInfo, name[1:len(name)-1], source, image.Info().SessionID),
 		},
-		version: request.Version,
+		version: request.Version, errand: e,
 		attempt: Attempt{Source: source, Credentials: slices.Clone(request.EncodedCredentials)},
 	}
 	b.visitors = append(b.visitors, v)
 	return v.Connect(m.env.Streams)
 }
 
-func (b *lobby) responseChannel(requested string, image stream.Image) (string, error) {
+// responseChannel limits what a caller can ask for before it has been authenticated.
+func (b *lobby) responseChannel(requested string, streamID int32, image stream.Image) (string, error) {
 	cfg := b.m.cfg
 	uri, err := channel.Parse(requested)
-	if err != nil || uri.IsIPC() {
-		return requested, err
+	if err != nil {
+		return "", err
+	}
+	if length, err := uri.Size(channel.TermLength); err == nil && length > maxResponseTerm {
+		uri = uri.WithInt(channel.TermLength, maxResponseTerm)
+	}
+	if uri.IsIPC() && isInnerStream(&b.m.env.Wiring, streamID) {
+		return "", fmt.Errorf("IPC stream %d is one of the member's own: choose another response stream", streamID)
+	} else if uri.IsIPC() {
+		return uri.String(), nil
 	}
 	for key, value := range cfg.egress.All() {
 		uri = uri.With(key, value)
@@ -96,6 +118,13 @@ func (b *lobby) responseChannel(requested string, image stream.Image) (string, e
 		}
 	}
 	return uri.String(), nil
+}
+
+func isInnerStream(w *clusterenv.Wiring, id int32) bool {
+	archiveResponses := 120 + 100*w.ClusterID
+	return id >= archiveResponses && id <= archiveResponses+clusterenv.MaxServices || slices.Contains([]int32{
+		w.ServiceStream, w.ModuleStream, w.ReplayStream, w.ServiceSnapshotStream, w.ModuleSnapshotStream, w.LogStream, w.IngressStream, w.ArchiveStream,
+	}, id)
 }
 
 func (b *lobby) onAnswer(response *clustermsg.ChallengeResponse, image stream.Image) {
@@ -143,6 +172,10 @@ func (b *lobby) poll(sessions *sessions) (work int) {
 // advance reports whether the visitor has become one of sessions.
 func (b *lobby) advance(v *visitor, sessions *sessions) bool {
 	m := b.m
+	if v.errand != nil {
+		b.runErrand(v)
+		return false
+	}
 	if v.stage != arriving && v.stage != leaving && (sessions == nil || v.term != m.term) {
 		b.turnAway(v, clustermsg.EventCodeClosed, "election")
 	}
@@ -167,13 +200,19 @@ func (b *lobby) advance(v *visitor, sessions *sessions) bool {
 }
 
 func (b *lobby) greet(v *visitor, sessions *sessions) {
-	if !clusterenv.CompatibleVersions(v.version, clientProtocolVersion) {
+	if b.checkVersion(v) {
+		v.id, v.term = sessions.allocateID(), b.m.term
+		b.authenticate(v)
+	}
+}
+
+func (b *lobby) checkVersion(v *visitor) bool {
+	compatible := clusterenv.CompatibleVersions(v.version, clientProtocolVersion)
+	if !compatible {
 		b.refuse(v, clustermsg.EventCodeError, fmt.Sprintf("invalid client version %s, cluster is %s",
 			clusterenv.FormatVersion(v.version), clusterenv.FormatVersion(clientProtocolVersion)), nil)
-		return
 	}
-	v.id, v.term = sessions.allocateID(), b.m.term
-	b.authenticate(v)
+	return compatible
 }
 
 func (b *lobby) authenticate(v *visitor) {
@@ -204,7 +243,7 @@ func (b *lobby) takeVerdict(v *visitor) {
 	}
 	switch {
 	case err != nil:
-		b.refuse(v, clustermsg.EventCodeAuthenticationRejected, "session failed authentication", err)
+		b.refuse(v, clustermsg.EventCodeAuthenticationRejected, failedAuthentication, err)
 	case len(v.verdict.Challenge) > 0:
 		v.stage = challenged
 		v.send(&clustermsg.Challenge{CorrelationID: v.correlationID, ClusterSessionID: v.id, EncodedChallenge: v.verdict.Challenge})

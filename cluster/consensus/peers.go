@@ -73,6 +73,8 @@ type peers struct {
 	// sender, for each template, decodes into a struct and points to its sender's id.
 	senders map[int]sender
 	trusted map[stream.Image]bool
+	// backups holds those who ask for something on this stream without being members.
+	backups lobby
 	// out is scratch space for whoever sends.
 	out []byte
 }
@@ -84,7 +86,7 @@ type sender struct {
 
 func openPeers(m *Module, r *routine.Routine) (*peers, error) {
 	cfg := m.cfg
-	ps := &peers{m: m, quorum: len(cfg.Members)/2 + 1, senders: newSenders(m), trusted: map[stream.Image]bool{}}
+	ps := &peers{m: m, quorum: len(cfg.Members)/2 + 1, senders: newSenders(m), trusted: map[stream.Image]bool{}, backups: lobby{m: m}}
 	resolver := m.env.NewWorker()
 	m.atClose(resolver.Close)
 	ps.hosts = hostset.NewGuard(hostset.New(append(cfg.Members.Hosts(), cfg.AllowedHosts...), m.env.LookupHost), resolver)
@@ -136,10 +138,10 @@ func newSenders(m *Module) map[int]sender {
 func (ps *peers) listen(l listener) { ps.listener = l }
 
 func (ps *peers) poll() int {
+	work := ps.backups.poll(nil)
 	if ps.listener == nil {
-		return 0
+		return work
 	}
-	work := 0
 	for _, reader := range ps.inbox.Readers() {
 		if ps.listener != nil {
 			work += reader.Poll(stream.NoLimit, inboxBatch)
@@ -150,7 +152,7 @@ func (ps *peers) poll() int {
 
 func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	if !ps.trusted[reader.Image()] {
-		if action, ok := ps.vet(reader.Image()); !ok {
+		if action, ok := ps.vet(message, reader.Image()); !ok {
 			return action
 		}
 	}
@@ -158,6 +160,8 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	s, known := ps.senders[template]
 	if err == nil && known {
 		_, err = s.message.Decode(message)
+	} else if err == nil {
+		_, err = ps.backups.hearErrand(template, message, reader.Image(), true)
 	}
 	if err != nil {
 		ps.m.errors.Warn(ps.m.now, fmt.Errorf("member message from %s: %w", reader.Image().Info().SourceIdentity, err))
@@ -181,7 +185,7 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 }
 
 // vet admits images from members' hosts. It guards against mistakes, and is no authentication.
-func (ps *peers) vet(image stream.Image) (stream.Action, bool) {
+func (ps *peers) vet(message []byte, image stream.Image) (stream.Action, bool) {
 	source := image.Info().SourceIdentity
 	switch allowed, known := ps.hosts.Check(source, ps.m.now); {
 	case !known:
@@ -189,11 +193,20 @@ func (ps *peers) vet(image stream.Image) (stream.Action, bool) {
 	case allowed:
 		ps.trusted[image] = true
 		return stream.Continue, true
-	default:
-		ps.m.errors.Warn(ps.m.now, fmt.Errorf("ignored member traffic from %s, which is not a member's host: "+
-			"add it to skein.allowed.hosts to accept it", hostset.Host(source)))
-		return stream.Continue, false
 	}
+	host := hostset.Host(source)
+	template, err := clusterenv.Template(message)
+	heard := false
+	if err == nil {
+		heard, err = ps.backups.hearErrand(template, message, image, hostset.IsLocal(host))
+	}
+	if !heard {
+		ps.m.errors.Warn(ps.m.now, fmt.Errorf("ignored member traffic from %s, which is not a member's host: "+
+			"add it to skein.allowed.hosts to accept it", host))
+	} else if err != nil {
+		ps.m.errors.Warn(ps.m.now, fmt.Errorf("backup request from %s: %w", host, err))
+	}
+	return stream.Continue, false
 }
 
 func (ps *peers) find(id int32) *peer {
@@ -242,6 +255,7 @@ func (ps *peers) maintain() {
 }
 
 func (ps *peers) close() {
+	ps.backups.close()
 	for _, p := range ps.all {
 		if p.adding != nil {
 			p.adding.Cancel()

@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		archiveCommand(),
+		backupCommand(),
 		clusterCommand(),
 		driverCommand(),
 		loadCommand(),

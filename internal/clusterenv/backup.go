@@ -1,0 +1,5 @@
+package clusterenv
+
+// ExactCommitTag follows a BackupResponse whose commit counter never runs ahead of what is committed, even in
+// an election. Java reads no further than the message's last field, and sends no such tag.
+const ExactCommitTag = "\x00exact-commit\x01"

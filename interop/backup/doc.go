@@ -1,0 +1,2 @@
+// Package backup tests backup and restore with real processes: Skein's and Java's, in each role.
+package backup
