@@ -90,7 +90,7 @@ func (b *lobby) runErrand(v *visitor) {
 
 // identify judges credentials as the member's archive does, since a backup goes there next.
 func (b *lobby) identify(v *visitor) {
-	secret, shown := b.m.backupSecret(), v.attempt.Credentials
+	secret, shown := b.m.cfg.Secret, v.attempt.Credentials
 	switch {
 	case len(secret) > 0 && subtle.ConstantTimeCompare(secret, shown) == 1:
 		v.stage, v.verdict.Principal = admitted, []byte("secret")
@@ -140,5 +140,3 @@ func (m *Module) describeForBackup(correlationID int64) *clustermsg.BackupRespon
 	}
 	return response
 }
-
-func (m *Module) backupSecret() []byte { return nil }
