@@ -143,13 +143,18 @@ func (a *Archive) LoadSnapshot(r *routine.Routine, recordingID int64, read func(
 		return err
 	}
 	defer replay.Close()
+	s := newSnapshotReader(r, replay)
+	err = read(s)
+	return firstError(s.err, err)
+}
+
+func newSnapshotReader(r *routine.Routine, replay *Replay) *SnapshotReader {
 	s := &SnapshotReader{r: r, replay: replay}
 	s.reader = stream.NewReader(replay.Image, func(message []byte, _ *stream.Reader) stream.Action {
 		s.messages.Push(message, nil)
 		return stream.Continue
 	})
-	err = read(s)
-	return firstError(s.err, err)
+	return s
 }
 
 // Next returns a message that is valid until the next call, or io.EOF after the last.

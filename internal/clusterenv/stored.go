@@ -7,11 +7,7 @@ import (
 
 // ReadSnapshotFrom is LoadSnapshot for an image that no archive serves. fault says why that image has closed.
 func ReadSnapshotFrom(r *routine.Routine, image stream.Image, fault func() error, read func(*SnapshotReader) error) error {
-	s := &SnapshotReader{r: r, replay: &Replay{Image: image, End: image.EndOfStreamPosition(), watch: new(Watch)}}
-	s.reader = stream.NewReader(image, func(message []byte, _ *stream.Reader) stream.Action {
-		s.messages.Push(message, nil)
-		return stream.Continue
-	})
+	s := newSnapshotReader(r, &Replay{Image: image, End: image.EndOfStreamPosition(), watch: new(Watch)})
 	if err := read(s); s.err == nil {
 		return err
 	}
