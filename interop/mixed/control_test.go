@@ -1,0 +1,29 @@
+package mixed
+
+import (
+	"testing"
+
+	"github.com/skein/skein/internal/clusterenv"
+)
+
+func TestAMixedClusterSuspendsResumesAndAborts(t *testing.T) {
+	const active, suspended = 1, 2
+	eachPairing(t, func(_ *testing.T, s *site, leader *member, _ []*member) {
+		awaitState := func(want int64) {
+			for _, m := range s.members {
+				m.awaitValue("the module's state", clusterenv.CounterModuleState, func(state int64) bool { return state == want })
+			}
+		}
+		s.start(s.members, appoint(leader.id), patient)
+		leader.toggle(toggleSuspend)
+		awaitState(suspended)
+		leader.toggle(toggleResume)
+		awaitState(active)
+		s.agree()
+
+		leader.toggle(toggleAbort)
+		for _, m := range s.members {
+			m.awaitExit()
+		}
+	})
+}
