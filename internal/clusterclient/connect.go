@@ -161,7 +161,7 @@ func (c *Client) open(event *clustermsg.SessionEvent, from stream.Image) {
 	c.state, c.sessionID, c.handshake = Open, event.ClusterSessionID, handshake{}
 	c.setTerm(event.LeadershipTermID, event.LeaderMemberID)
 	c.ingress.closeSpares()
-	c.egress.trust(from, c.sessionID)
+	c.egress.trust(from, c.sessionID, c.termID)
 	c.nextKeepAlive = c.now.Add(c.cfg.KeepAliveInterval)
 	heartbeat := time.Duration(event.LeaderHeartbeatTimeoutNs)
 	if heartbeat <= 0 || heartbeat > maxHeartbeatTimeout {

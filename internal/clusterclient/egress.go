@@ -26,6 +26,8 @@ type egress struct {
 	channel string
 	// aborted says that the handler left a reply for the next poll.
 	aborted bool
+	// complaint is the leader's latest error, which explains the closure that follows it.
+	complaint string
 
 	// trusted holds the current leader's images, first the one that announced it. Its service may use another.
 	trusted []stream.Image
@@ -39,9 +41,9 @@ type egress struct {
 }
 
 type heldReply struct {
-	image                stream.Image
-	sessionID, timestamp int64
-	payload              []byte
+	image   stream.Image
+	header  clustermsg.SessionMessageHeader
+	payload []byte
 }
 
 func (c *Client) subscribe() error {
@@ -93,7 +95,7 @@ func (c *Client) pollEgress() int {
 func (c *Client) deliverDue() int {
 	e := &c.egress
 	reply := e.due[0]
-	if c.deliver(reply.payload, reply.timestamp) == stream.Abort {
+	if c.deliver(reply.payload, reply.header.Timestamp) == stream.Abort {
 		return 0
 	}
 	e.due = e.due[1:]
@@ -123,6 +125,8 @@ func (c *Client) onEgress(message []byte, from *stream.Reader) stream.Action {
 	case err != nil:
 		return c.onEvent(message, from.Image())
 	case header.ClusterSessionID != c.sessionID:
+	case header.LeadershipTermID < c.termID:
+		// A stalled service may answer an old term's backlog after its member is elected again.
 	case c.egress.admits(from.Image()):
 		return c.deliver(message[n:], header.Timestamp)
 	default:
@@ -139,12 +143,12 @@ func (c *Client) onEvent(message []byte, from stream.Image) stream.Action {
 		admin  clustermsg.AdminResponse
 	)
 	if _, err := leader.Decode(message); err == nil && leader.ClusterSessionID == c.sessionID && leader.LeadershipTermID > c.termID {
-		c.egress.trust(from, c.sessionID)
+		c.egress.trust(from, c.sessionID, leader.LeadershipTermID)
 		c.followLeader(&leader)
 		return stream.Break
 	}
-	if _, err := event.Decode(message); err == nil && event.ClusterSessionID == c.sessionID && endsSession(&event, c.termID) {
-		c.end(&ClusterError{Code: event.Code.String(), Detail: string(event.Detail)})
+	if _, err := event.Decode(message); err == nil && event.ClusterSessionID == c.sessionID {
+		c.onSessionEvent(&event)
 		return stream.Break
 	}
 	if _, err := admin.Decode(message); err == nil && admin.ClusterSessionID == c.sessionID && c.cfg.OnAdminResponse != nil {
@@ -161,9 +165,15 @@ func (c *Client) onEvent(message []byte, from stream.Image) stream.Action {
 	return stream.Continue
 }
 
-// endsSession disregards a deposed leader, which times out the sessions that have left it.
-func endsSession(event *clustermsg.SessionEvent, termID int64) bool {
-	return event.Code == clustermsg.EventCodeClosed && event.LeadershipTermID >= termID
+func (c *Client) onSessionEvent(event *clustermsg.SessionEvent) {
+	switch {
+	case event.LeadershipTermID < c.termID:
+		// A deposed leader times out the sessions that have left it.
+	case event.Code == clustermsg.EventCodeError:
+		c.egress.complaint = ": " + string(event.Detail)
+	case event.Code == clustermsg.EventCodeClosed:
+		c.end(&ClusterError{Code: event.Code.String(), Detail: string(event.Detail) + c.egress.complaint})
+	}
 }
 
 func (c *Client) holdIfEarly(message []byte, from stream.Image) {
@@ -178,11 +188,11 @@ func (c *Client) holdIfEarly(message []byte, from stream.Image) {
 		e.held, e.heldBytes = nil, 0
 	}
 	e.heldBytes += len(message)
-	e.held = append(e.held, heldReply{from, header.ClusterSessionID, header.Timestamp, bytes.Clone(message[n:])})
+	e.held = append(e.held, heldReply{from, header, bytes.Clone(message[n:])})
 }
 
 // trust makes image's sender the leader.
-func (e *egress) trust(image stream.Image, sessionID int64) {
+func (e *egress) trust(image stream.Image, sessionID, termID int64) {
 	if slices.Contains(e.trusted, image) {
 		return
 	}
@@ -193,7 +203,7 @@ func (e *egress) trust(image stream.Image, sessionID int64) {
 		return sameSender(old, image) && old.EndOfStreamPosition() == math.MaxInt64
 	})
 	for _, reply := range e.held {
-		if reply.sessionID == sessionID && e.admits(reply.image) {
+		if reply.header.ClusterSessionID == sessionID && reply.header.LeadershipTermID >= termID && e.admits(reply.image) {
 			e.due = append(e.due, reply)
 		}
 	}

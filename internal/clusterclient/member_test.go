@@ -165,7 +165,12 @@ func (m *member) connectEgress() {
 
 func (m *member) say(message encodable) { m.outbox = append(m.outbox, message.Append(nil)) }
 
-func (m *member) reply(n int) { m.outbox = append(m.outbox, replyTo(sessionID, number(n))) }
+func (m *member) reply(n int) { m.replyIn(m.term, n) }
+
+func (m *member) replyIn(term int64, n int) {
+	header := clustermsg.SessionMessageHeader{LeadershipTermID: term, ClusterSessionID: sessionID}
+	m.outbox = append(m.outbox, append(header.Append(nil), number(n)...))
+}
 
 func replyTo(session int64, payload []byte) []byte {
 	return append((&clustermsg.SessionMessageHeader{ClusterSessionID: session}).Append(nil), payload...)

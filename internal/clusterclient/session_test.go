@@ -21,9 +21,11 @@ func TestLeaderChangeIsToldBeforeTheNewLeadersReplies(t *testing.T) {
 	s.send(2)
 
 	next := s.elect(1)
+	next.replyIn(0, 98)
 	next.reply(100)
 	s.Run(time.Second)
 	next.announce()
+	next.replyIn(0, 99)
 	change := clusterclient.LeaderChange{LeaderID: 1, TermID: 1, Sent: 2}
 	s.awaitSeen(1, change, 100)
 	s.send(3)
@@ -168,8 +170,9 @@ func TestOtherTrafficOnEgressIsSkippedOrHandedOver(t *testing.T) {
 	leader.say(&clustermsg.SessionEvent{ClusterSessionID: sessionID + 1, Code: clustermsg.EventCodeClosed})
 	leader.say(&clustermsg.NewLeaderEvent{ClusterSessionID: sessionID + 1, LeadershipTermID: 3})
 	leader.reply(1)
+	leader.say(leader.event(0, clustermsg.EventCodeError, "too long"))
 	leader.say(leader.event(0, clustermsg.EventCodeClosed, "SERVICE_ACTION"))
-	require.EqualError(t, s.awaitClosed(), "cluster session is closed: CLOSED: SERVICE_ACTION")
+	require.EqualError(t, s.awaitClosed(), "cluster session is closed: CLOSED: SERVICE_ACTION: too long")
 	require.Equal(t, []any{1}, s.seen)
 	require.Equal(t, 1, foreign)
 }
