@@ -1,0 +1,2 @@
+// Package tool tests the operator's tools, Skein's and Java's, on the members of both.
+package tool
