@@ -180,6 +180,9 @@ func (s *settings) checkNumbers() error {
 }
 
 func (s *settings) checkIngress() error {
+	if f, ok := s.Authenticator.(AuthenticatorFunc); ok && f == nil {
+		return ErrNilAuthenticator
+	}
 	endpoint := s.ingress.Get(channel.Endpoint)
 	address, _ := netip.ParseAddr(hostOf(endpoint))
 	if s.Authenticator != nil || s.AnonymousClients || address.IsLoopback() || hostOf(endpoint) == "localhost" {

@@ -239,7 +239,7 @@ func (b *lobby) authenticate(v *visitor) {
 func (b *lobby) takeVerdict(v *visitor) {
 	err := v.judge.Err()
 	if length := len(v.verdict.Principal); err == nil && length > MaxPrincipalLength {
-		err = fmt.Errorf("encoded principal max length %d exceeded: length=%d", MaxPrincipalLength, length)
+		err = fmt.Errorf("%w %d exceeded: length=%d", ErrPrincipalTooLong, MaxPrincipalLength, length)
 	}
 	switch {
 	case err != nil:

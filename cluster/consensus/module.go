@@ -20,9 +20,6 @@ const none = clusterenv.None
 // choreInterval is the pace of work that no message waits for.
 const choreInterval = 10 * time.Millisecond
 
-// ErrShutdown is how a module ends when an operator has shut the cluster down.
-var ErrShutdown = errors.New("the cluster was shut down")
-
 // Module is one member's consensus module. It is driven by
 // [github.com/skein/skein/cluster.Start] or by the simulator, from one goroutine at a time.
 type Module struct {

@@ -137,7 +137,7 @@ func (s *services) takeAck(ack clustermsg.ServiceAck) error {
 		return fmt.Errorf("serviceId=%d invalid for serviceCount=%d", id, len(s.acks))
 	}
 	if ack.AckID == 0 && s.started[id] {
-		return fmt.Errorf("initial ack already received from service: possible duplicate serviceId=%d", id)
+		return fmt.Errorf("%w: possible duplicate serviceId=%d", ErrDuplicateService, id)
 	}
 	s.started[id] = true
 	s.acks[id] = append(s.acks[id], ack)
