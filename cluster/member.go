@@ -3,8 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/skein/skein/cluster/client"
@@ -24,12 +22,7 @@ type Member struct {
 	// module is nil when it runs in another process.
 	module   *consensus.Module
 	aeronDir string
-	// closers are in the order in which their parts were opened.
-	closers []func() error
-
-	stop context.CancelFunc
-	done chan struct{}
-	err  error
+	runner   *loop.Runner
 }
 
 // Connect opens a session with the cluster whose ingress endpoints are given as "0=host:port,1=host:port,...".
@@ -48,38 +41,16 @@ func Start(ctx context.Context, cfg Config) (*Member, error) {
 		return nil, err
 	}
 	settings.WarnUnknown(p.loop.Logger)
-	l, err := loop.Open(ctx, p.loop)
+	m := new(Member)
+	m.runner, err = loop.Start(ctx, p.loop, func(l *loop.Loop, r *loop.Runner) (loop.Plan, error) { return m.assemble(l, r, p) })
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{aeronDir: l.Client().Dir(), closers: []func() error{l.Close}, done: make(chan struct{})}
-	recovered := make(chan struct{})
-	steps, err := m.assemble(l, p, sync.OnceFunc(func() { close(recovered) }))
-	if err != nil {
-		return nil, errors.Join(err, m.release())
-	}
-
-	var running context.Context
-	running, m.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer close(m.done)
-		err := l.Run(running, steps)
-		if errors.Is(err, consensus.ErrShutdown) {
-			err = nil
-		}
-		m.err = errors.Join(err, m.release())
-	}()
-	select {
-	case <-recovered:
-		return m, nil
-	case <-m.done:
-		return nil, m.Close()
-	case <-ctx.Done():
-		return nil, errors.Join(context.Cause(ctx), m.Close())
-	}
+	return m, nil
 }
 
-func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan, err error) {
+func (m *Member) assemble(l *loop.Loop, r *loop.Runner, p *plan) (_ loop.Plan, err error) {
+	m.aeronDir, r.CleanEnd = l.Client().Dir(), consensus.ErrShutdown
 	var gauge *clusterenv.Gauge
 	if p.hasModule && len(p.services) > 0 {
 		gauge = new(clusterenv.Gauge)
@@ -94,13 +65,14 @@ func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan,
 		if err != nil {
 			return loop.Plan{}, err
 		}
-		m.closers, pollArchive = append(m.closers, archive.Close), archive.Poll
+		r.AtEnd(archive.Close)
+		pollArchive = archive.Poll
 	}
 	if p.hasModule {
 		if m.module, err = consensus.New(p.consensus, p.seat, env()); err != nil {
 			return loop.Plan{}, err
 		}
-		m.closers = append(m.closers, m.module.Close)
+		r.AtEnd(m.module.Close)
 	}
 	var services containers
 	for _, s := range p.services {
@@ -108,14 +80,15 @@ func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan,
 		if err != nil {
 			return loop.Plan{}, err
 		}
-		m.closers, services = append(m.closers, container.Close), append(services, container)
+		r.AtEnd(container.Close)
+		services = append(services, container)
 		if gauge != nil {
 			// The module watches only the first. They share a goroutine, so it stands still when any is stuck.
 			gauge = new(clusterenv.Gauge)
 		}
 	}
 	if !p.hasModule {
-		return loop.Plan{Core: []loop.Step{services.alone(recovered)}}, nil
+		return loop.Plan{Core: []loop.Step{services.alone(r.Ready)}}, nil
 	}
 
 	// A leader appends and sends before it writes, and a follower acknowledges in the pass in which it writes.
@@ -125,19 +98,11 @@ func (m *Member) assemble(l *loop.Loop, p *plan, recovered func()) (_ loop.Plan,
 			_, err = m.module.Poll(now)
 		}
 		if m.module.Recovered() {
-			recovered()
+			r.Ready()
 		}
 		return work, err
 	}
 	return loop.Plan{Core: []loop.Step{m.module.Poll, record}, Guest: services.step(), Due: m.module.Due}, nil
-}
-
-func (m *Member) release() error {
-	var errs []error
-	for _, closer := range slices.Backward(m.closers) {
-		errs = append(errs, closer())
-	}
-	return errors.Join(errs...)
 }
 
 // Status is the member's view of the cluster. With [Config.ExternalModule] it has none, and knows no term or leader.
@@ -152,12 +117,8 @@ func (m *Member) Status() consensus.Status {
 func (m *Member) AeronDir() string { return m.aeronDir }
 
 // Done is closed once the member has stopped: by Close, by a failure, or because the cluster was shut down.
-func (m *Member) Done() <-chan struct{} { return m.done }
+func (m *Member) Done() <-chan struct{} { return m.runner.Done() }
 
 // Close stops the member and waits for that. If it led, the others elect a new leader at once.
 // It returns the failure that stopped the member, if any, and may be called again. A service must not call it.
-func (m *Member) Close() error {
-	m.stop()
-	<-m.done
-	return m.err
-}
+func (m *Member) Close() error { return m.runner.Stop() }

@@ -3,8 +3,6 @@ package archiverun
 
 import (
 	"context"
-	"errors"
-	"sync"
 	"time"
 
 	"github.com/skein/skein/internal/archiveserver"
@@ -15,9 +13,7 @@ import (
 type Archive struct {
 	id       int64
 	aeronDir string
-	stop     context.CancelFunc
-	done     chan struct{}
-	err      error
+	runner   *loop.Runner
 }
 
 // Start returns once the archive takes requests. The context bounds only that.
@@ -25,32 +21,22 @@ func Start(ctx context.Context, cfg archiveserver.Config, loopCfg loop.Config) (
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	l, err := loop.Open(ctx, loopCfg)
+	a := new(Archive)
+	runner, err := loop.Start(ctx, loopCfg, func(l *loop.Loop, r *loop.Runner) (loop.Plan, error) {
+		cfg.AeronDir, cfg.Stopwatch = l.Client().Dir(), time.Now
+		server, err := archiveserver.New(cfg, l.Env())
+		if err != nil {
+			return loop.Plan{}, err
+		}
+		r.AtEnd(server.Close)
+		a.id, a.aeronDir = server.ArchiveID(), cfg.AeronDir
+		return planFor(server, r.Ready), nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	cfg.AeronDir, cfg.Stopwatch = l.Client().Dir(), time.Now
-	server, err := archiveserver.New(cfg, l.Env())
-	if err != nil {
-		return nil, errors.Join(err, l.Close())
-	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	a := &Archive{id: server.ArchiveID(), aeronDir: cfg.AeronDir, stop: stop, done: make(chan struct{})}
-	ready := make(chan struct{})
-	announce := sync.OnceFunc(func() { close(ready) })
-	go func() {
-		defer close(a.done)
-		err := l.Run(running, planFor(server, announce))
-		a.err = errors.Join(err, server.Close(), l.Close())
-	}()
-	select {
-	case <-ready:
-		return a, nil
-	case <-a.done:
-		return nil, a.Close()
-	case <-ctx.Done():
-		return nil, errors.Join(context.Cause(ctx), a.Close())
-	}
+	a.runner = runner
+	return a, nil
 }
 
 // Nothing wakes the loop when another client offers over IPC or makes room for a replay. So a nap lasts a
@@ -82,11 +68,7 @@ func (a *Archive) ArchiveID() int64 { return a.id }
 func (a *Archive) AeronDir() string { return a.aeronDir }
 
 // Done is closed once the archive has stopped, whether by Close or by a failure.
-func (a *Archive) Done() <-chan struct{} { return a.done }
+func (a *Archive) Done() <-chan struct{} { return a.runner.Done() }
 
 // Close stops the archive and waits for that. It returns the failure, if any, and may be called again.
-func (a *Archive) Close() error {
-	a.stop()
-	<-a.done
-	return a.err
-}
+func (a *Archive) Close() error { return a.runner.Stop() }

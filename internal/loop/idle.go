@@ -12,7 +12,7 @@ import (
 type Idle string
 
 const (
-	// Sleep, the default, blocks on the sockets. On an external driver it yields briefly and then naps.
+	// Sleep is the default, and blocks on the sockets. On an external driver it yields briefly and then naps.
 	Sleep Idle = "sleep"
 	// Yield keeps a core busy, but lets other threads have it.
 	Yield Idle = "yield"
