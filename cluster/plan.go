@@ -152,6 +152,7 @@ func (p *plan) seatModule(cfg Config, settings *props.Set) (err error) {
 	p.archive.CatalogUnsynced = p.archive.CatalogUnsynced || cfg.Unsynced
 	p.archive.ControlChannel = cmp.Or(p.archive.ControlChannel, channel.UDP().With(channel.Endpoint, self.Archive).String())
 	p.archive.AllowedHosts = slices.Concat(p.archive.AllowedHosts, p.seat.Members.Hosts(), p.consensus.AllowedHosts)
+	p.seat.Secret = p.archive.Secret
 	// Java's archive does not sync unless told to, so one that runs elsewhere counts as synced only on the operator's word.
 	p.seat.UnsyncedLog = p.archive.Unsynced || !p.hasArchive && !settings.Has("aeron.archive.file.sync.level")
 	return nil
