@@ -2,11 +2,14 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -193,6 +196,37 @@ func TestCloseLeavesNoGoroutineDescriptorOrMapping(t *testing.T) {
 		assert.NotContains(t, string(mapped), m.cfg.Dir)
 		assert.NoDirExists(t, m.AeronDir())
 	}
+}
+
+func TestSnapshotsAndSessionsLeaveNoCounterOrDescriptor(t *testing.T) {
+	var failing atomic.Bool
+	s := startSite(t, 1, property("aeron.publication.linger.timeout", "10ms"), func(m *member) {
+		m.cfg.Consensus.IPCIngress = true
+		m.hooks.snapshot = func(*service.SnapshotWriter) error {
+			if failing.Load() {
+				return errors.New("out of ink")
+			}
+			return nil
+		}
+	})
+	m := s.members[0]
+	c := m.attach()
+	counters := func() int { return len(slices.Collect(c.Counters().All())) }
+	round := func() {
+		u := s.connect(overIPC(m), func(cfg *client.Config) { cfg.AeronDir, cfg.Aeron = "", c })
+		u.requestSnapshot()
+		u.add("a")
+		require.NoError(t, u.Close())
+	}
+	round()
+	baseCounters, baseDescriptors := counters(), descriptors(t)
+	// More than the archive's limit on recordings at once, of each outcome.
+	for i := range 44 {
+		failing.Store(i%2 == 0)
+		round()
+	}
+	await(t, "the counters and descriptors to go", func() bool { return counters() <= baseCounters && descriptors(t) <= baseDescriptors })
+	assert.Greater(t, m.Status().Snapshots, int64(10))
 }
 
 // busy echoes, and turns each message into a timer request and a message of its own too.

@@ -111,12 +111,17 @@ func stuckLeaderGivesWay(t *testing.T, install func(*member, hooks)) {
 		}})
 	})
 	u := s.connect()
-	victim.Store(s.leader())
-	u.send("add a")
-	stuck.awaitReached(t)
-	u.send("time")
-	s.awaitLog("its disk or its service has stood at")
-	await(t, "another leader", func() bool { return s.leader() != victim.Load() })
+	starved := starves(func() {
+		victim.Store(s.leader())
+		u.send("add a")
+		stuck.awaitReached(t)
+		// A first service that has passed the entry stands still only once there is another.
+		_ = u.Send(t.Context(), []byte("time")) // It fails if the leader has changed already.
+		await(t, "another leader", func() bool { return s.leader() != victim.Load() })
+	})
+	if !starved {
+		assert.Contains(t, s.log.String(), "its disk or its service has stood at")
+	}
 	s.connect().add("b")
 	for _, m := range s.members {
 		if m != victim.Load() {

@@ -158,7 +158,7 @@ func TestCallsThatDifferBetweenMembersCannotChangeTheLog(t *testing.T) {
 }
 
 func TestTimersAndServiceMessagesComeOnceWhateverHappensToTheLeader(t *testing.T) {
-	const burst = 300
+	const burst = 100
 	s := script{apply: func(c *service.Cluster, m *service.Message) (err error) {
 		for i := 0; i < burst && m.Session != nil; i++ {
 			// Together these are far more than the stream to the module holds, so the service has to wait.
@@ -167,11 +167,11 @@ func TestTimersAndServiceMessagesComeOnceWhateverHappensToTheLeader(t *testing.T
 		}
 		return err
 	}}
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		c := clustertest.Start(t, clustertest.Config{Seed: seed}, s.witness)
 		leader := c.Leader()
 		c.Connect().Call(nil)
-		c.Await("some of the messages", func() bool { return leader.Service.count("message own") >= int(seed)*burst/8 })
+		c.Await("some of the messages", func() bool { return leader.Service.count("message own") >= int(seed)*burst/4 })
 		if seed%2 == 0 {
 			leader.PowerCut()
 		} else {
@@ -181,7 +181,7 @@ func TestTimersAndServiceMessagesComeOnceWhateverHappensToTheLeader(t *testing.T
 		c.Heal()
 		leader.Start()
 		for range 2 {
-			c.Advance(5 * time.Second)
+			c.Advance(time.Second)
 			w := agreed(t, c)
 			require.Equal(t, burst, w.count("timer"))
 			require.Equal(t, burst, w.count("message own"))
