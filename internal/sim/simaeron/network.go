@@ -54,6 +54,8 @@ type Conditions struct {
 // Network joins machines. Its fields may be changed at any time.
 type Network struct {
 	Conditions
+	// Tap, when set, sees every datagram that is sent.
+	Tap func(*Packet)
 	// Drop, when set, discards the datagrams for which it is true.
 	Drop func(*Packet) bool
 
@@ -146,6 +148,9 @@ func (n *Network) send(from *Driver, port uint16, to netip.AddrPort, p Packet) {
 		return
 	}
 	p.From, p.To = netip.AddrPortFrom(source, port), to
+	if n.Tap != nil {
+		n.Tap(&p)
+	}
 	path := n.link(from.addr, target.addr)
 	if path.cut || n.clock.Chance(conditions.Loss) || (n.Drop != nil && n.Drop(&p)) {
 		return

@@ -105,6 +105,21 @@ func (d *Disk) Used() int64 {
 	return d.pages * pageSize
 }
 
+// Synced returns the first bytes of a file as they are sure to survive a power cut, or nil if the file may not.
+func (d *Disk) Synced(name string, length int) []byte {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	node := d.durable[absolute(name)]
+	if node == nil {
+		return nil
+	}
+	synced := inode{pages: maps.Clone(node.pages)}
+	maps.Copy(synced.pages, node.before)
+	data := make([]byte, min(int64(length), node.syncedSize))
+	synced.read(data, 0)
+	return data
+}
+
 // PowerCut kills every mount and destroys a seeded part of what was not synced.
 func (d *Disk) PowerCut() { d.cut(func() fate { return fate(d.rand.IntN(int(fates))) }) }
 

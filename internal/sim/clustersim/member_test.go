@@ -1,0 +1,198 @@
+package clustersim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skein/skein/cluster/consensus"
+	"github.com/skein/skein/cluster/service"
+	"github.com/skein/skein/internal/archiveserver"
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/host"
+	"github.com/skein/skein/internal/props"
+	"github.com/skein/skein/internal/sim"
+	"github.com/skein/skein/internal/sim/simdisk"
+	"github.com/skein/skein/internal/stream"
+)
+
+const (
+	archiveDir = "/data/archive"
+	clusterDir = "/data/cluster"
+
+	logStream       = 100
+	consensusStream = 108
+)
+
+// The values of the control toggle.
+const (
+	toggleNeutral = 1 + iota
+	toggleSuspend
+	toggleResume
+	toggleSnapshot
+	toggleShutdown
+)
+
+// member is one machine of the cluster, over all of its restarts.
+type member struct {
+	*sim.Host
+	cluster *cluster
+	id      int
+
+	process    *sim.Process
+	module     *sim.Agent
+	containers []*sim.Agent
+	services   []*journal
+	counters   stream.Counters
+	status     consensus.Status
+	// checked is how much of the recording has been compared with the committed log.
+	checked int64
+	// mayFail says that a fault has been aimed at this process which it cannot survive.
+	mayFail bool
+	// killedAlone says that a driver has outlived one of the member's processes.
+	killedAlone bool
+	// wayward keeps the services from sending their messages, and snapshotFault fails each snapshot and restore.
+	wayward       bool
+	snapshotFault error
+	snapshotTakes time.Duration
+	// restored is how many entries the last snapshot to be loaded held.
+	restored int
+	// onState, when set, hears of each election state that the member enters.
+	onState func(consensus.ElectionState)
+}
+
+func (m *member) up() bool      { return m.process != nil && m.process.Alive() }
+func (m *member) serving() bool { return m.up() && m.status.Election == consensus.ElectionClosed }
+
+// start assembles a member as cluster.Start does, unless it is running.
+func (m *member) start() {
+	if m.up() {
+		return
+	}
+	m.cluster.Log.Info("start", "host", m.Name)
+	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, false
+	m.services, m.containers = nil, nil
+	m.process.OnError = m.onError
+	if err := m.assemble(); err != nil && m.up() {
+		m.onError(errors.Join(err, m.process.Stop()))
+	}
+}
+
+// onError restarts a member that had a reason to stop, as a supervisor would.
+func (m *member) onError(err error) {
+	// A service with a client of its own can attach itself to a killed module, and stops when that is evicted.
+	orphan := m.cluster.setup.apart && m.killedAlone && strings.HasPrefix(err.Error(), "service") && m.status.Election == consensus.ElectionInit
+	if !m.mayFail && !orphan {
+		m.cluster.fail("%s stopped: %v", m.Name, err)
+	}
+	m.cluster.After(time.Second, m.start)
+}
+
+func (m *member) assemble() error {
+	c, s := m.cluster, m.cluster.setup
+	var gauge *clusterenv.Gauge
+	if !s.apart && s.services == 1 {
+		gauge = new(clusterenv.Gauge)
+	}
+	var shared stream.Client
+	env := func(name string) clusterenv.Env {
+		e := m.process.Env(name)
+		if shared == nil || s.apart {
+			shared = e.Streams
+		}
+		e.Streams, m.counters = shared, shared.Counters()
+		return clusterenv.Env{Env: e, Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: clusterDir, Gauge: gauge}
+	}
+
+	archive, err := archiveserver.New(archiveserver.Config{
+		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: c.list.Hosts(),
+		SegmentLength: int32(2 * s.termLength), MaxIOLength: 32 << 10, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
+	}, env("archive").Env)
+	if err != nil {
+		return err
+	}
+	m.process.Add("archive", archive)
+
+	cfg := s.consensus
+	cfg.LogChannel = fmt.Sprintf("aeron:udp?term-length=%d|mtu=%d", s.termLength, s.mtu)
+	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced}
+	module, err := consensus.New(cfg, seat, env("module"))
+	if err != nil {
+		return err
+	}
+	m.module = m.process.Add("module", &watchedModule{module, m, m.process})
+
+	for id := range s.services {
+		name, j := fmt.Sprint("service", id), newJournal(m, id)
+		container, err := service.NewContainer(j, service.Seat{ID: id, Alone: s.services == 1, Silent: id > 0}, env(name))
+		if err != nil {
+			return err
+		}
+		m.services, m.containers = append(m.services, j), append(m.containers, m.process.Add(name, container))
+	}
+	return nil
+}
+
+// applied is how many entries every service of the member has been given.
+func (m *member) applied() int {
+	return slices.MinFunc(m.services, func(a, b *journal) int { return a.Applied - b.Applied }).Applied
+}
+
+// watchedModule shows the oracle the module's status after every poll.
+type watchedModule struct {
+	*consensus.Module
+	member  *member
+	process *sim.Process
+}
+
+var _ host.Agent = (*watchedModule)(nil)
+
+func (w *watchedModule) Poll(now time.Time) (int, error) {
+	work, err := w.Module.Poll(now)
+	if m, status := w.member, w.Status(); status != m.status && w.process.Alive() {
+		before := m.status
+		m.status = status
+		m.cluster.oracle.checkStatus(m, before)
+		if m.onState != nil && status.Election != before.Election {
+			m.onState(status.Election)
+		}
+	}
+	return work, err
+}
+
+func (m *member) counter(typeID int32) (info stream.CounterInfo, value int64) {
+	info, _ = clusterenv.FindCounter(m.counters, typeID, 0)
+	value, _ = m.counters.Value(info.ID, info.RegistrationID)
+	return info, value
+}
+
+// toggle asks a leader for an action, as the operator's tool does.
+func (m *member) toggle(action int64) bool {
+	info, _ := m.counter(clusterenv.CounterControlToggle)
+	m.cluster.Log.Info("toggle", "host", m.Name, "action", action)
+	return m.counters.CompareAndSet(info.ID, info.RegistrationID, toggleNeutral, action)
+}
+
+// suspended is true of a leader that is suspended and can be asked to resume.
+func (m *member) suspended() bool {
+	const moduleSuspended = 2
+	_, state := m.counter(clusterenv.CounterModuleState)
+	_, toggle := m.counter(clusterenv.CounterControlToggle)
+	return state == moduleSuspended && toggle == toggleNeutral
+}
+
+// stop is a clean stop, after which an embedded driver has a moment to say goodbye.
+func (m *member) stop(driverLasts time.Duration) {
+	m.cluster.Log.Info("clean stop", "host", m.Name)
+	stopped := m.process
+	if err := stopped.Stop(); err != nil && !m.mayFail && !errors.Is(err, simdisk.ErrDead) {
+		m.cluster.fail("%s did not stop cleanly: %v", m.Name, err)
+	}
+	m.cluster.After(driverLasts, func() {
+		if m.process == stopped {
+			m.Crash()
+		}
+	})
+}
