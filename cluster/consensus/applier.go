@@ -98,10 +98,13 @@ func (a *applier) publish(position int64) {
 
 // apply reports whether the next entry may follow at once.
 func (a *applier) apply(entry []byte, end int64) bool {
-	m := a.m
+	m, suspended := a.m, a.m.state.suspended
 	if err := m.state.apply(entry, end); err != nil {
 		m.fail(fmt.Errorf("log entry ending at %d: %w", end, err))
 		return false
+	}
+	if m.state.suspended != suspended {
+		m.showSuspension()
 	}
 	return !m.state.snapshotDue
 }

@@ -98,21 +98,27 @@ func (e *election) poll() (bool, error) {
 			e.stand()
 		}
 	case CandidateBallot:
-		if !stored {
-			e.deadline = e.m.now.Add(e.m.cfg.ElectionTimeout)
-		} else if e.m.cfg.mayLead() && e.m.peers.isMajority(func(p *peer) bool { return e.answers[p] }) {
-			e.result = &outcome{term: e.term}
-		} else if expired {
-			e.enter(Canvass, 0)
-		} else {
-			e.requestVotes()
-		}
+		e.tally(stored, expired)
 	default:
 		if expired {
 			e.enter(Canvass, 0)
 		}
 	}
 	return e.result != nil, nil
+}
+
+// tally starts the ballot's time only once the candidacy is stored.
+func (e *election) tally(stored, expired bool) {
+	switch m := e.m; {
+	case !stored:
+		e.deadline = m.now.Add(m.cfg.ElectionTimeout)
+	case m.cfg.mayLead() && m.peers.isMajority(func(p *peer) bool { return e.answers[p] }):
+		e.result = &outcome{term: e.term}
+	case expired:
+		e.enter(Canvass, 0)
+	default:
+		e.requestVotes()
+	}
 }
 
 func (e *election) sendIsDue() bool {
