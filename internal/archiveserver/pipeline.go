@@ -10,8 +10,8 @@ import (
 	"github.com/skein/skein/internal/stream"
 )
 
-// readsPerSync lets a sync cover several of the longest reads, so that its fixed cost does not cap the rate.
-const readsPerSync = 4
+// readsPerWrite lets a write cover several of the longest reads, so that its fixed cost does not cap the rate.
+const readsPerWrite = 4
 
 // pipeline moves frames from an image to a recording's segments, and allocates nothing while it does.
 //
@@ -66,10 +66,7 @@ func (p *pipeline) initPipeline(s *Server, image stream.Image, layout segment.La
 // useWriter runs on the clerk.
 func (p *pipeline) useWriter(writer *segment.Writer) {
 	cfg := &p.server.cfg
-	capacity := int(cfg.MaxIOLength)
-	if !cfg.Unsynced {
-		capacity *= readsPerSync
-	}
+	capacity := readsPerWrite * int(cfg.MaxIOLength)
 	p.writer = writer
 	p.gathering, p.writing = segment.NewBatch(p.layout, cfg.Checksum, capacity), segment.NewBatch(p.layout, cfg.Checksum, capacity)
 	p.gathering.Reset(writer.Position())

@@ -12,7 +12,7 @@ var ErrLocked = errors.New("locked by another process")
 
 // FS is safe for concurrent use. Its errors match those of io/fs and syscall, such as fs.ErrNotExist and ENOSPC.
 type FS interface {
-	// OpenFile takes the flags of os.OpenFile.
+	// OpenFile takes the flags of os.OpenFile, and ReadThrough.
 	OpenFile(name string, flag int) (File, error)
 	// List returns the sorted names in a directory.
 	List(dir string) ([]string, error)

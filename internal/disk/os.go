@@ -24,11 +24,15 @@ var OS FS = osFS{}
 type osFS struct{}
 
 func (osFS) OpenFile(name string, flag int) (File, error) {
-	f, err := os.OpenFile(name, flag, fileMode)
+	f, err := os.OpenFile(name, flag&^ReadThrough, fileMode)
 	if err != nil {
 		return nil, err
 	}
-	return newOSFile(f)
+	file, err := newOSFile(f)
+	if err == nil && flag&ReadThrough != 0 {
+		file = readThrough(file, name)
+	}
+	return file, err
 }
 
 func (osFS) List(dir string) ([]string, error) {

@@ -2,8 +2,8 @@ package segment
 
 import (
 	"fmt"
-	"unsafe"
 
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 )
 
@@ -26,14 +26,7 @@ type Batch struct {
 // NewBatch holds capacity bytes, or one frame if that is longer. Reset must come before Add.
 func NewBatch(l Layout, checksum Checksum, capacity int) *Batch {
 	capacity = min(capacity, int(l.SegmentLength))
-	return &Batch{layout: l, checksum: checksum, capacity: capacity, buffer: alignedBuffer(capacity + 2*pageLength)}
-}
-
-// alignedBuffer starts on a page of memory, as direct I/O requires.
-func alignedBuffer(length int) []byte {
-	buffer := make([]byte, length+pageLength)
-	skip := -uintptr(unsafe.Pointer(&buffer[0])) & (pageLength - 1)
-	return buffer[skip:][:length]
+	return &Batch{layout: l, checksum: checksum, capacity: capacity, buffer: disk.AlignedBuffer(capacity + 2*pageLength)}
 }
 
 // pages is the batch as whole pages, given the page that it starts in.
@@ -112,7 +105,7 @@ func (b *Batch) addData(block []byte) int {
 			return 0
 		}
 		if room = first; len(b.buffer) < first+2*pageLength {
-			b.buffer = alignedBuffer(maxDataSpan + 2*pageLength)
+			b.buffer = disk.AlignedBuffer(maxDataSpan + 2*pageLength)
 			b.data = b.buffer[b.lead:b.lead]
 		}
 	}

@@ -76,7 +76,7 @@ func (r *Reader) fill(buf []byte) error {
 		if err := r.Close(); err != nil {
 			return err
 		}
-		file, err := r.dir.FS.OpenFile(r.dir.File(r.Layout.RecordingID, base), os.O_RDONLY)
+		file, err := r.dir.FS.OpenFile(r.dir.File(r.Layout.RecordingID, base), os.O_RDONLY|disk.ReadThrough)
 		if errors.Is(err, fs.ErrNotExist) {
 			return r.damage("segment file %s is missing", Name(r.Layout.RecordingID, base))
 		} else if err != nil {

@@ -6,12 +6,13 @@ import (
 	"os"
 	"slices"
 
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 )
 
 const (
 	scanLength = 256 << 10
-	pageLength = 4096
+	pageLength = disk.PageLength
 )
 
 // Walk shows visit each sound frame in [from, to) with its position, until visit returns false.

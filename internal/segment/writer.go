@@ -18,7 +18,7 @@ const (
 	aheadLength = 256 << 10
 )
 
-var zeros = sync.OnceValue(func() []byte { return alignedBuffer(aheadLength) })
+var zeros = sync.OnceValue(func() []byte { return disk.AlignedBuffer(aheadLength) })
 
 // Writer appends batches to a recording.
 //

@@ -115,15 +115,15 @@ func (s *archiveSuite) run(ctx context.Context) (err error) {
 	return err
 }
 
-// archiveResult holds a system's samples, in pairs: record and replay for each size, or open and list for each catalog.
+// archiveResult holds a system's samples, in groups: a record and two replays for each size, or open and list for each catalog.
 type archiveResult struct {
 	archiveSystem
 	samples []sample
 }
 
-// each measures every chosen system in turn, and drops its first pair of samples, which is the warm-up.
+// each measures every chosen system in turn, and drops its first group of samples, which is the warm-up.
 func (s *archiveSuite) each(
-	ctx context.Context, measure func(context.Context, archiveSystem) ([]sample, error),
+	ctx context.Context, group int, measure func(context.Context, archiveSystem) ([]sample, error),
 ) (results []archiveResult, failures error) {
 	for _, sys := range archiveSystems {
 		if !slices.Contains(s.systemNames, sys.name) || ctx.Err() != nil {
@@ -137,7 +137,7 @@ func (s *archiveSuite) each(
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", sys.name, err))
 			fmt.Println(sys.name, "failed, and is left out of the ratios")
 		} else if samples != nil {
-			results = append(results, archiveResult{sys, samples[2:]})
+			results = append(results, archiveResult{sys, samples[group:]})
 		}
 	}
 	return results, failures
@@ -149,34 +149,37 @@ func (s *archiveSuite) driverDir() string { return filepath.Join(s.shm, "driver"
 
 func (s *archiveSuite) compareStreams(ctx context.Context, syncLevel int) error {
 	// The first pass warms up: a virtual machine's memory and disk are slow when first touched.
-	if _, _, err := s.measureDisk(ctx, syncLevel > 0); err != nil {
+	if _, err := s.measureDisk(ctx, syncLevel > 0); err != nil {
 		return err
 	}
-	write, read, err := s.measureDisk(ctx, syncLevel > 0)
+	plain, err := s.measureDisk(ctx, syncLevel > 0)
 	if err != nil {
 		return err
 	}
 	sizes := append([]int{warmUpSize}, s.sizes...)
-	results, err := s.each(ctx, func(ctx context.Context, sys archiveSystem) ([]sample, error) {
+	names := []string{"record", "replay", "cold"}
+	results, err := s.each(ctx, len(names), func(ctx context.Context, sys archiveSystem) ([]sample, error) {
 		if sys.java {
 			return s.javaStreams(ctx, sys, syncLevel, sizes)
 		}
 		return s.skeinStreams(ctx, sys, syncLevel, sizes)
 	})
 	for i, size := range s.sizes {
-		fmt.Printf("\nArchive over IPC, %d B messages, sync level %d, MTU %d (MiB/s counts frame headers)\n", size, syncLevel, s.mtu)
-		fmt.Printf("  %-21s%14s%10s%14s%10s\n", "", "record msg/s", "MiB/s", "replay msg/s", "MiB/s")
-		printPairs(results, i, sample.mibPerSecond, "record", "replay", func(m sample) string {
+		fmt.Printf("\nArchive over IPC, %d B messages, sync level %d, MTU %d (MiB/s counts frame headers; cold: replayed again with the page cache emptied)\n", size, syncLevel, s.mtu)
+		fmt.Printf("  %-21s%14s%10s%14s%10s%14s%10s\n", "", "record msg/s", "MiB/s", "replay msg/s", "MiB/s", "cold msg/s", "MiB/s")
+		printGroups(results, i, sample.mibPerSecond, names, func(m sample) string {
 			return fmt.Sprintf("%14.0f%10.0f", float64(m.count)/m.took.Seconds(), m.mibPerSecond())
 		})
-		fmt.Printf("  %-21s%24.0f%24.0f   plain 1 MiB writes and reads of a new file\n", "the disk alone", write.mibPerSecond(), read.mibPerSecond())
+		fmt.Printf("  %-21s%24.0f%24.0f%24.0f   plain 1 MiB writes and reads of a new file\n",
+			"the disk alone", plain[0].mibPerSecond(), plain[1].mibPerSecond(), plain[2].mibPerSecond())
 	}
 	return err
 }
 
 func (s *archiveSuite) compareCatalogs(ctx context.Context) error {
 	counts := append([]int{s.catalogs[0]}, s.catalogs...)
-	results, err := s.each(ctx, func(ctx context.Context, sys archiveSystem) ([]sample, error) {
+	names := []string{"open", "list"}
+	results, err := s.each(ctx, len(names), func(ctx context.Context, sys archiveSystem) ([]sample, error) {
 		if sys.streamsOnly {
 			return nil, nil
 		}
@@ -185,27 +188,32 @@ func (s *archiveSuite) compareCatalogs(ctx context.Context) error {
 	for i, count := range s.catalogs {
 		fmt.Printf("\nCatalog of %d recordings (opening includes the start of the archive and a client)\n", count)
 		fmt.Printf("  %-21s%12s%12s\n", "", "open ms", "list ms")
-		printPairs(results, i, func(m sample) float64 { return 1 / m.took.Seconds() }, "open", "list", func(m sample) string {
+		printGroups(results, i, func(m sample) float64 { return 1 / m.took.Seconds() }, names, func(m sample) string {
 			return fmt.Sprintf("%12.1f", m.took.Seconds()*1000)
 		})
 	}
 	return err
 }
 
-// printPairs prints each system's pair number i, and sets Skein's speeds against the best that any Java reached.
-func printPairs(results []archiveResult, i int, speed func(sample) float64, firstName, secondName string, format func(sample) string) {
-	var bestFirst, bestSecond float64
+// printGroups prints each system's group number i, and sets Skein's speeds against the best that any Java reached.
+func printGroups(results []archiveResult, i int, speed func(sample) float64, names []string, format func(sample) string) {
+	group := func(r archiveResult) []sample { return r.samples[i*len(names):][:len(names)] }
+	best := make([]float64, len(names))
 	for _, r := range results {
-		if r.java {
-			bestFirst, bestSecond = max(bestFirst, speed(r.samples[2*i])), max(bestSecond, speed(r.samples[2*i+1]))
+		for k, m := range group(r) {
+			if r.java {
+				best[k] = max(best[k], speed(m))
+			}
 		}
 	}
 	for _, r := range results {
-		first, second := r.samples[2*i], r.samples[2*i+1]
-		fmt.Printf("  %-21s%s%s", r.name, format(first), format(second))
-		if !r.java && bestFirst > 0 {
-			fmt.Printf("   against the best Java: %s %.2fx, %s %.2fx", firstName, speed(first)/bestFirst, secondName, speed(second)/bestSecond)
+		row, ratios := fmt.Sprintf("  %-21s", r.name), "   against the best Java:"
+		for k, m := range group(r) {
+			row, ratios = row+format(m), ratios+fmt.Sprintf(" %s %.2fx", names[k], speed(m)/best[k])
 		}
-		fmt.Println()
+		if !r.java && best[0] > 0 {
+			row += ratios
+		}
+		fmt.Println(row)
 	}
 }

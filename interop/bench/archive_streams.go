@@ -53,7 +53,14 @@ func (s *archiveSuite) skeinStreams(ctx context.Context, sys archiveSystem, sync
 			if err != nil {
 				return err
 			}
-			samples = append(samples, recorded, replayed)
+			if err := evict(ctx, s.recordingsDir()); err != nil {
+				return err
+			}
+			cold, err := replay(ctx, client, id, recorded)
+			if err != nil {
+				return err
+			}
+			samples = append(samples, recorded, replayed, cold)
 			if _, err := client.PurgeRecording(ctx, id); err != nil {
 				return err
 			}
@@ -77,23 +84,41 @@ func (s *archiveSuite) record(ctx context.Context, client *archive.Client, drive
 		return id, m, err
 	}
 	message := bytes.Repeat([]byte{0x5a}, size)
+	var batch aeron.Batch
 	began := time.Now()
 	for m.bytes < s.maxMiB<<20 && time.Since(began) < s.maxTime {
 		for end := m.count + int64(max(1, 1<<18/size)); m.count < end; {
-			binary.LittleEndian.PutUint64(message, uint64(m.count))
-			switch position, err := publication.Offer(message); {
-			case err == nil:
-				m.count, m.bytes = m.count+1, position
-			case errors.Is(err, aeron.ErrRetry) && ctx.Err() == nil:
+			if err := offerSome(publication, &batch, message, &m.count); errors.Is(err, aeron.ErrRetry) && ctx.Err() == nil {
 				yield()
-			default:
+			} else if err != nil {
 				return id, m, errors.Join(err, ctx.Err())
 			}
 		}
+		m.bytes = publication.Position()
 	}
 	err = client.AwaitRecorded(ctx, id, m.bytes)
 	m.took = time.Since(began)
 	return id, m, err
+}
+
+// offerSome numbers messages from sent, and offers short ones in batches, as a Go publisher in a hurry would.
+func offerSome(publication *aeron.ExclusivePublication, batch *aeron.Batch, message []byte, sent *int64) error {
+	const longestBatched, batchSize = 256, 8 << 10
+	if len(message) > longestBatched {
+		binary.LittleEndian.PutUint64(message, uint64(*sent))
+		_, err := publication.Offer(message)
+		if err == nil {
+			*sent++
+		}
+		return err
+	}
+	for batch.Size() < batchSize {
+		binary.LittleEndian.PutUint64(message, uint64(*sent)+uint64(batch.Len()))
+		batch.Push(message, nil)
+	}
+	count, err := publication.OfferBatch(batch)
+	*sent += int64(count)
+	return err
 }
 
 // yield offers the core to other goroutines and, as Java's side does, to other threads.
@@ -125,23 +150,26 @@ func replay(ctx context.Context, client *archive.Client, id int64, recorded samp
 	return m, nil
 }
 
-// measureDisk writes a new file as an archive would, within the same bounds, and reads it back.
-func (s *archiveSuite) measureDisk(ctx context.Context, synced bool) (write, read sample, err error) {
+// measureDisk writes a new file within the same bounds as a recording, and reads it back warm and then cold.
+func (s *archiveSuite) measureDisk(ctx context.Context, synced bool) (samples [3]sample, err error) {
 	file, err := os.Create(filepath.Join(s.dir, "plain"))
 	if err != nil {
-		return write, read, err
+		return samples, err
 	}
 	defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
-	block := bytes.Repeat([]byte{0x5a}, 1<<20)
+	block, write := bytes.Repeat([]byte{0x5a}, 1<<20), &samples[0]
 	for began := time.Now(); write.bytes < s.maxMiB<<20 && write.took < s.maxTime && err == nil; write.took = time.Since(began) {
 		if _, err = file.Write(block); err == nil && synced {
 			err = unix.Fdatasync(int(file.Fd()))
 		}
 		write.bytes, err = write.bytes+int64(len(block)), errors.Join(err, ctx.Err())
 	}
-	for began := time.Now(); read.bytes < write.bytes && err == nil; read.took = time.Since(began) {
-		_, err = file.ReadAt(block, read.bytes)
-		read.bytes += int64(len(block))
+	for _, read := range []*sample{&samples[1], &samples[2]} {
+		for began := time.Now(); read.bytes < write.bytes && err == nil; read.took = time.Since(began) {
+			_, err = file.ReadAt(block, read.bytes)
+			read.bytes += int64(len(block))
+		}
+		err = errors.Join(err, evict(ctx, s.dir))
 	}
-	return write, read, err
+	return samples, err
 }

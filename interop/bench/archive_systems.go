@@ -42,7 +42,14 @@ var archiveSystems = []archiveSystem{
 		"aeron.archive.record.checksum": "CRC-32C", "aeron.archive.replay.checksum": "CRC-32C",
 	})},
 	{name: "skein"},
-	{name: "skein-no-crc", streamsOnly: true, properties: harness.Properties{"aeron.archive.record.checksum": "none"}},
+	{name: "skein-cached", streamsOnly: true, properties: harness.Properties{"skein.archive.cached.writes": "true"}},
+}
+
+// evictScript takes the files in a directory out of the page cache.
+const evictScript = `for f in "$0"/*; do [ ! -f "$f" ] || { sync "$f" && dd if="$f" iflag=nocache count=0 status=none; }; done`
+
+func evict(ctx context.Context, dir string) error {
+	return exec.CommandContext(ctx, "sh", "-c", evictScript, dir).Run()
 }
 
 func archiveSystemNames() (names []string) {
@@ -70,11 +77,11 @@ func (s *archiveSuite) channel() string {
 }
 
 func (s *archiveSuite) javaStreams(ctx context.Context, sys archiveSystem, syncLevel int, sizes []int) ([]sample, error) {
-	args := []string{"streams", s.channel(), fmt.Sprint(s.maxMiB << 20), fmt.Sprint(s.maxTime.Nanoseconds())}
+	args := []string{"streams", s.channel(), fmt.Sprint(s.maxMiB << 20), fmt.Sprint(s.maxTime.Nanoseconds()), evictScript}
 	for _, size := range sizes {
 		args = append(args, strconv.Itoa(size))
 	}
-	return s.runJava(ctx, s.properties(sys, syncLevel), args, 2*len(sizes))
+	return s.runJava(ctx, s.properties(sys, syncLevel), args, 3*len(sizes))
 }
 
 func (s *archiveSuite) runJava(ctx context.Context, properties harness.Properties, args []string, want int) (samples []sample, err error) {

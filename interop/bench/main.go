@@ -26,6 +26,7 @@ func rootCommand() *cobra.Command {
 		clusterCommand(),
 		scaleCommand(),
 		archiveCommand(),
+		backupCommand(),
 	}
 	root := &cobra.Command{
 		Use:           "bench",

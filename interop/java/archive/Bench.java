@@ -29,7 +29,8 @@ import static archive.Checks.*;
  * The Java side of `bench archive`: a driver, an archive and a client in one process, set up from system properties.
  * It prints "result COUNT BYTES NANOSECONDS" for each measurement.
  *
- * <p>"streams CHANNEL MAX_BYTES MAX_NANOS SIZE..." records and then replays messages of each size.
+ * <p>"streams CHANNEL MAX_BYTES MAX_NANOS EVICT_SCRIPT SIZE..." records messages of each size, and replays them
+ * before and after the script has emptied the page cache.
  * "catalogs DIR..." opens and then lists each directory.
  */
 public final class Bench {
@@ -37,7 +38,7 @@ public final class Bench {
     private static long replayed;
     private static RecordingSignal lastSignal;
 
-    public static void main(String[] args) throws InterruptedException {
+    public static void main(String[] args) throws Exception {
         if (args[0].equals("catalogs")) {
             catalogs(Arrays.copyOfRange(args, 1, args.length));
             return;
@@ -47,8 +48,8 @@ public final class Bench {
         host.start();
         launched.await();
         try (AeronArchive archive = connect()) {
-            for (int i = 4; i < args.length; i++) {
-                stream(archive, args[1], Long.parseLong(args[2]), Long.parseLong(args[3]), Integer.parseInt(args[i]));
+            for (int i = 5; i < args.length; i++) {
+                stream(archive, args[1], Long.parseLong(args[2]), Long.parseLong(args[3]), args[4], Integer.parseInt(args[i]));
             }
         } finally {
             FINISHED.countDown();
@@ -90,7 +91,8 @@ public final class Bench {
         }
     }
 
-    private static void stream(AeronArchive archive, String channel, long maxBytes, long maxNanos, int size) {
+    private static void stream(AeronArchive archive, String channel, long maxBytes, long maxNanos, String evict, int size)
+        throws Exception {
         Aeron aeron = archive.context().aeron();
         CountersReader counters = aeron.countersReader();
         long id, count, end;
@@ -106,13 +108,9 @@ public final class Bench {
             archive.stopRecording(publication);
         }
         await("the stop", () -> archive.getStopPosition(id) >= 0);
-        try (Subscription subscription = archive.replay(id, 0, end, "aeron:ipc", 2)) {
-            await("the replay", subscription::isConnected);
-            long began = System.nanoTime();
-            read(subscription.imageAtIndex(0), end);
-            report(replayed, end, began);
-            equal(count, replayed, "messages replayed");
-        }
+        replay(archive, id, count, end);
+        check(new ProcessBuilder("sh", "-c", evict, System.getProperty("aeron.archive.dir")).start().waitFor() == 0, "the eviction failed");
+        replay(archive, id, count, end);
         await("the purge", () -> {
             try {
                 return archive.purgeRecording(id) >= 0;
@@ -121,6 +119,16 @@ public final class Bench {
             }
         });
         await("the deletion", () -> archive.pollForRecordingSignals() >= 0 && lastSignal == RecordingSignal.DELETE);
+    }
+
+    private static void replay(AeronArchive archive, long id, long count, long end) {
+        try (Subscription subscription = archive.replay(id, 0, end, "aeron:ipc", 2)) {
+            await("the replay", subscription::isConnected);
+            long began = System.nanoTime();
+            read(subscription.imageAtIndex(0), end);
+            report(replayed, end, began);
+            equal(count, replayed, "messages replayed");
+        }
     }
 
     private static long publish(ExclusivePublication publication, int size, long maxBytes, long deadline) {
