@@ -56,7 +56,10 @@ func (m *Member) assemble(l *loop.Loop, r *loop.Runner, p *plan) (_ loop.Plan, e
 		gauge = new(clusterenv.Gauge)
 	}
 	env := func() clusterenv.Env {
-		return clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Dir: p.dir, ServicesDir: p.servicesDir, AeronDir: m.aeronDir, Gauge: gauge}
+		return clusterenv.Env{
+			Env: l.Env(), Wiring: p.wiring, Dir: p.dir, ServicesDir: p.servicesDir, AeronDir: m.aeronDir,
+			OwnModule: p.hasModule, Gauge: gauge,
+		}
 	}
 	pollArchive := func(time.Time) (int, error) { return 0, nil }
 	if p.hasArchive {

@@ -91,7 +91,7 @@ func (m *Member[S]) failed(err error) {
 func (m *Member[S]) assemble() error {
 	cfg, list := m.cluster.Config, m.cluster.list
 	m.gauge = new(clusterenv.Gauge)
-	env := clusterenv.Env{Env: m.process.Env("member"), Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: "/data/cluster", Gauge: m.gauge}
+	env := clusterenv.Env{Env: m.process.Env("member"), Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: "/data/cluster", OwnModule: true, Gauge: m.gauge}
 	env.AppVersion |= int32(cfg.AppVersion) << 16
 	env.SnapshotChannel += "|term-length=1m"
 	m.counters = env.Streams.Counters()

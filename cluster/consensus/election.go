@@ -62,6 +62,8 @@ func (e *election) run() (outcome, error) {
 	}
 	e.m.peers.listen(nil)
 	e.m.voter.promise(e.m.now, e.result.term, e.own.position, true)
+	// The log is about to move, so a yes that was given for it must not be repeated.
+	e.m.voter.votedFor = nil
 	return *e.result, e.m.voter.awaitDurable(e.r)
 }
 

@@ -136,7 +136,8 @@ func (f *follower) truncate(position int64) error {
 	}
 	if position < m.applier.position {
 		return fatal(fmt.Errorf("member %d's log lacks entries from %d to %d that this member has applied: a majority has lost data. "+
-			"Restart this member to adopt the leader's log", f.leader.ID, position, m.applier.position))
+			"To adopt the leader's log restart this member, after emptying its directory if it has a snapshot beyond there",
+			f.leader.ID, position, m.applier.position))
 	}
 	m.log.Warn("cutting off entries that were never committed", "from", position, "to", m.ledger.end, "term", m.ledger.term)
 	m.applier.forgetBeyond(position)

@@ -97,7 +97,7 @@ func (e *Env) PublishRecovery(r *routine.Routine, rec Recovery) (stream.Counter,
 func (e *Env) FindRecovery() (Recovery, bool) {
 	for info := range e.Streams.Counters().OfType(CounterRecovery) {
 		// A killed member's counter outlives it on a separate driver.
-		foreign := e.Gauge != nil && info.OwnerID != e.Streams.ClientID()
+		foreign := e.OwnModule && info.OwnerID != e.Streams.ClientID()
 		if foreign || int32(le.Uint32(info.Key[24:])) != e.ClusterID {
 			continue
 		}

@@ -26,6 +26,8 @@ type Env struct {
 	AeronDir string
 	// ServicesDir holds the services' mark files, when Dir does not.
 	ServicesDir string
+	// OwnModule says that the module runs in this process, on this client.
+	OwnModule bool
 	// Gauge is set when the module and its one service share a process and a client.
 	Gauge *Gauge
 }
