@@ -3,8 +3,6 @@ package backup
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/skein/skein/internal/archiveserver"
@@ -19,12 +17,7 @@ import (
 type Backup struct {
 	agent    *backupagent.Agent
 	aeronDir string
-	// closers are in the order in which their parts were opened.
-	closers []func() error
-
-	stop context.CancelFunc
-	done chan struct{}
-	err  error
+	runner   *loop.Runner
 }
 
 // Start runs a backup until [Backup.Close], and carries on from whatever Dir already holds. It returns once the
@@ -36,79 +29,47 @@ func Start(ctx context.Context, cfg Config) (*Backup, error) {
 		return nil, err
 	}
 	settings.WarnUnknown(p.loop.Logger)
-	l, err := loop.Open(ctx, p.loop)
+	b := new(Backup)
+	b.runner, err = loop.Start(ctx, p.loop, func(l *loop.Loop, r *loop.Runner) (loop.Plan, error) { return b.assemble(l, r, p) })
 	if err != nil {
 		return nil, err
 	}
-	b := &Backup{aeronDir: l.Client().Dir(), closers: []func() error{l.Close}, done: make(chan struct{})}
-	steps, err := b.assemble(l, p)
-	if err != nil {
-		return nil, errors.Join(err, b.release())
-	}
-	ready := make(chan struct{})
-	announce := sync.OnceFunc(func() {
-		p.loop.Logger.Info("backup is running", "dir", p.dir, "listen", p.agent.Answers.Get(channel.Endpoint))
-		close(ready)
-	})
-	steps = append(steps, func(time.Time) (int, error) {
-		if b.agent.Ready() {
-			announce()
-		}
-		return 0, nil
-	})
-
-	var running context.Context
-	running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		defer close(b.done)
-		b.err = errors.Join(l.Run(running, loop.Plan{Core: steps}), b.release())
-	}()
-	select {
-	case <-ready:
-		return b, nil
-	case <-b.done:
-		return nil, b.Close()
-	case <-ctx.Done():
-		return nil, errors.Join(context.Cause(ctx), b.Close())
-	}
+	p.loop.Logger.Info("backup is running", "dir", p.dir, "listen", p.agent.Answers.Get(channel.Endpoint))
+	return b, nil
 }
 
-func (b *Backup) assemble(l *loop.Loop, p *plan) (steps []loop.Step, err error) {
+func (b *Backup) assemble(l *loop.Loop, r *loop.Runner, p *plan) (steps loop.Plan, err error) {
+	b.aeronDir = l.Client().Dir()
 	env := clusterenv.Env{Env: l.Env(), Wiring: p.wiring, Dir: p.dir, AeronDir: b.aeronDir}
 	mark, err := backupagent.Claim(env)
 	if err != nil {
-		return nil, err
+		return steps, err
 	}
-	var archive *archiveserver.Server
+	pollArchive := func(time.Time) (int, error) { return 0, nil }
 	if p.hasArchive {
 		p.archive.AeronDir = b.aeronDir
-		if archive, err = archiveserver.New(p.archive, l.Env()); err != nil {
-			return nil, errors.Join(err, mark.Close())
+		archive, err := archiveserver.New(p.archive, l.Env())
+		if err != nil {
+			return steps, errors.Join(err, mark.Close())
 		}
-		b.closers = append(b.closers, archive.Close)
+		r.AtEnd(archive.Close)
+		pollArchive = archive.Poll
 	}
 	if b.agent, err = backupagent.New(p.agent, env, mark); err != nil {
-		return nil, err
+		return steps, err
 	}
-	b.closers = append(b.closers, b.agent.Close)
-	if archive == nil {
-		return []loop.Step{b.agent.Poll}, nil
-	}
-	return []loop.Step{b.agent.Poll, func(now time.Time) (int, error) {
-		work, err := archive.Poll(now)
+	r.AtEnd(b.agent.Close)
+	record := func(now time.Time) (int, error) {
+		work, err := pollArchive(now)
 		if err != nil {
-			err = b.agent.LoseArchive(err)
+			return work, b.agent.LoseArchive(err)
 		}
-		return work, err
-	}}, nil
-}
-
-func (b *Backup) release() error {
-	var errs []error
-	for _, closer := range slices.Backward(b.closers) {
-		errs = append(errs, closer())
+		if b.agent.Ready() {
+			r.Ready()
+		}
+		return work, nil
 	}
-	return errors.Join(errs...)
+	return loop.Plan{Core: []loop.Step{b.agent.Poll, record}}, nil
 }
 
 // Status is the backup's state, position and lag.
@@ -118,11 +79,7 @@ func (b *Backup) Status() Status { return b.agent.Status() }
 func (b *Backup) AeronDir() string { return b.aeronDir }
 
 // Done is closed once the backup has stopped: by Close, or by an error that trying again cannot mend.
-func (b *Backup) Done() <-chan struct{} { return b.done }
+func (b *Backup) Done() <-chan struct{} { return b.runner.Done() }
 
 // Close stops the backup and waits for that. It returns the error that stopped it, if any, and may be called again.
-func (b *Backup) Close() error {
-	b.stop()
-	<-b.done
-	return b.err
-}
+func (b *Backup) Close() error { return b.runner.Stop() }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -144,9 +143,7 @@ func (p *plan) placeFiles(cfg Config, settings *props.Set) (err error) {
 	}
 	p.archive.Dir, p.agent.ArchiveDir = place.Archive, place.Archive
 	if p.dir, err = filepath.Abs(place.Cluster); p.loop.Driver.Dir == "" && !p.loop.External {
-		name := fnv.New64a()
-		name.Write([]byte(p.dir))
-		p.loop.Driver.Dir = fmt.Sprintf("%s-backup-%x", driver.DefaultDir(), name.Sum64())
+		p.loop.Driver.Dir = loop.PrivateDir("backup", p.dir)
 	}
 	return err
 }

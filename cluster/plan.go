@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"math"
 	"path/filepath"
 	"slices"
@@ -174,10 +173,7 @@ func (p *plan) placeFiles(cfg Config, settings *props.Set) (err error) {
 		}
 	}
 	if p.loop.Driver.Dir == "" && !p.loop.External && len(p.services) == p.seat.Services {
-		// The same name at each start lets a member take over what it left in shared memory when it was killed.
-		name := fnv.New64a()
-		name.Write([]byte(p.dir))
-		p.loop.Driver.Dir = fmt.Sprintf("%s-member-%x", driver.DefaultDir(), name.Sum64())
+		p.loop.Driver.Dir = loop.PrivateDir("member", p.dir)
 	}
 	return err
 }

@@ -48,6 +48,9 @@ type Agent struct {
 	// shorter holds when each member was first found with less log than the backup, and in what term.
 	shorter map[[2]int64]time.Time
 
+	// passedOver counts the members that have been tried since the last one that was copied from.
+	passedOver int
+
 	ready      bool
 	nextChores time.Time
 	failure    error
@@ -151,7 +154,8 @@ func (a *Agent) run(r *routine.Routine) (err error) {
 			return err
 		}
 		a.enter(ResetBackup)
-		if errors.Is(err, errMoveOn) {
+		// Passing over a member is routine, but passing over all of them again and again needs attention.
+		if a.passedOver++; errors.Is(err, errMoveOn) && a.passedOver <= 2*len(a.cfg.Endpoints) {
 			a.env.Log.Debug("backup", "event", err)
 		} else {
 			a.mark.Errors().Warn(a.now, err)

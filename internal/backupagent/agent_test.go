@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/internal/clusterenv"
-	"github.com/skein/skein/internal/recordinglog"
 )
 
 func (r *rig) awaitSnapshot(position int64) {
@@ -51,15 +50,22 @@ func TestCopiesTheLogAndEachSnapshotAndSaysSo(t *testing.T) {
 	assert.Zero(t, r.counter(CounterErrors))
 
 	// Each recording of a set was fetched straight after the one before, while that replay lingered.
-	theirs, own := r.entries(r.leader().Host), r.entries(r.vault)
+	source := r.members[r.agent.Status().Source].Host
+	theirs, own := r.entries(source), r.entries(r.vault)
 	require.Len(t, own, len(theirs))
-	_, copies := r.recordings(r.vault)
-	for i, e := range own {
-		if copied, _ := copies.Get(e.RecordingID); e.Type == recordinglog.Snapshot && int(r.agent.Status().Source) == r.leader().id {
-			assert.Equal(t, r.print(r.leader().Host, theirs[i].RecordingID, 0, copied.StopPosition), r.print(r.vault, e.RecordingID, 0, copied.StopPosition))
-		}
-		assert.Equal(t, theirs[i].ServiceID, e.ServiceID)
+	_, originals := r.recordings(source)
+	for i, e := range own[1:] {
+		original, _ := originals.Get(theirs[i+1].RecordingID)
+		assert.Equal(t, theirs[i+1].ServiceID, e.ServiceID)
+		assert.Equal(t, r.print(source, original.RecordingID, 0, original.StopPosition), r.print(r.vault, e.RecordingID, 0, original.StopPosition))
 	}
+}
+
+func TestComplainsWhenNoMemberSuits(t *testing.T) {
+	r := newRig(t, 1, 1, func(r *rig) { r.cfg.Source = Follower })
+	r.startBackup()
+	r.await("a warning", func() bool { return len(r.warnings()) > 0 })
+	assert.ErrorContains(t, r.warnings()[0], "member 0 is not a FOLLOWER")
 }
 
 func TestAToolBringsTheNextQueryForward(t *testing.T) {

@@ -92,26 +92,21 @@ func TestSessionEvents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1, 3)
-			stop := false
-			// Only one member is itself, and it cannot be reached until both others have been asked.
-			var puppets []*puppet
+			// The rotation begins with the second endpoint, and of these three only the first is a member's.
+			var asked int
 			for _, m := range r.members[1:] {
 				p := r.standIn(m)
 				p.onQuery = func(id int64) {
 					p.send(&clustermsg.SessionEvent{CorrelationID: id + test.offset, Code: test.code, Detail: []byte("not\nnow")})
-					stop = true
+					asked++
 				}
-				puppets = append(puppets, p)
 			}
 			r.startBackup()
-			r.await("a start", r.agent.Ready)
-			for !stop {
-				r.agent.r.Interrupt(errMoveOn)
-				r.pass(time.Second)
-			}
+			r.await("a start", func() bool { return r.agent.asker != nil })
+			r.agent.asker.endpoints = slices.Clone(r.cfg.Endpoints)
 			r.checkCopy()
 			assert.Zero(t, r.agent.Status().Source)
-			assert.NotEmpty(t, slices.Concat(puppets[0].heard, puppets[1].heard))
+			assert.Positive(t, asked)
 			if test.want == "" {
 				assert.Empty(t, r.warnings())
 				return

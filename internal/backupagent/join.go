@@ -71,6 +71,7 @@ func (t *tether) join() error {
 		return err
 	}
 	clear(a.shorter)
+	a.passedOver = 0
 	f := t.feed
 	s.note.Term = max(s.note.Term, t.answer.LastLeadershipTermID)
 	if err := s.resumeAt(f.limit, t.answer.exact); err != nil {

@@ -115,7 +115,7 @@ func (t *tether) measure() (err error) {
 	return nil
 }
 
-// cycle runs from one answer to the next.
+// cycle runs from one answer to the next, unless a term is to be listed first.
 func (t *tether) cycle() error {
 	a, s := t.a, t.store
 	if err := t.update(); err != nil {
@@ -126,10 +126,13 @@ func (t *tether) cycle() error {
 	soonest := a.now.Add(eagerInterval)
 	err := t.await("the next query", routine.Forever, func() bool {
 		// Tools bring the next query forward through its counter.
-		return a.now.UnixMilli() >= a.counters.nextQuery.Get() || !a.now.Before(soonest) && t.hasQuestion()
+		return a.now.UnixMilli() >= a.counters.nextQuery.Get() || t.hasTermToList() || !a.now.Before(soonest) && t.hasQuestion()
 	})
 	if err = cmp.Or(err, t.broken); err != nil {
 		return err
+	}
+	if t.hasTermToList() {
+		return nil
 	}
 	if a.now.Sub(t.moved) > a.cfg.ProgressTimeout {
 		return fmt.Errorf("progress has stalled at %d, behind %d", s.end, t.sourceEnd)
@@ -154,10 +157,15 @@ func (t *tether) cycle() error {
 	return t.measure()
 }
 
+// hasTermToList needs no further word from the source.
+func (t *tether) hasTermToList() bool {
+	s := t.store
+	return t.answer.exact && len(s.scan.Terms) > 0 && s.scan.Terms[0].Proof <= s.stored()
+}
+
 func (t *tether) hasQuestion() bool {
 	s := t.store
-	return !t.answer.exact && s.stored() > s.note.Confirmed || len(s.scan.Terms) > 0 ||
-		max(s.scan.SnapshotAt, t.offered()) > t.a.staged.Snapshot
+	return !t.answer.exact && s.stored() > s.note.Confirmed || max(s.scan.SnapshotAt, t.offered()) > t.a.staged.Snapshot
 }
 
 // confirm judges what had arrived before the latest query went out. A Java member's commit counter runs ahead
@@ -180,7 +188,7 @@ func (t *tether) confirm(arrived int64) error {
 // update lists the terms that have been confirmed, and the source's snapshot once the log has reached it.
 func (t *tether) update() error {
 	a, s := t.a, t.store
-	if t.answer.exact && len(s.scan.Terms) > 0 {
+	if t.hasTermToList() {
 		a.enter(UpdateRecordingLog)
 		if err := t.confirm(s.stored()); err != nil {
 			return err

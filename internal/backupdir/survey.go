@@ -60,6 +60,8 @@ type survey struct {
 	highestTerm int64
 	// short says that damage keeps the log from reaching the point.
 	short bool
+	// cut is the position that the user chose, the only limit that may fall inside a frame.
+	cut int64
 }
 
 // Verify reads all of a backup. With ErrDamaged the report still says what can be restored.
@@ -86,7 +88,7 @@ func takeSurvey(ctx context.Context, place Place, to Point, progress func(done, 
 	} else if err != nil {
 		return nil, err
 	}
-	s := &survey{dir: segment.Dir{FS: disk.OS, Path: place.Archive}, progress: progress, highestTerm: note.Term}
+	s := &survey{dir: segment.Dir{FS: disk.OS, Path: place.Archive}, progress: progress, highestTerm: note.Term, cut: to.Position}
 	s.Snapshots, s.Problems, s.Checksummed = []int64{}, []string{}, true
 	if err := s.openLog(place, entries); err != nil {
 		return nil, err
@@ -144,7 +146,7 @@ func (s *survey) checkLog(ctx context.Context, end int64, until time.Time) error
 			for f := range segment.Frames(block) {
 				whole, timestamp := s.scan.Whole, s.scan.Timestamp
 				if s.scan.Take(f); !until.IsZero() && s.scan.Next().After(until) {
-					s.scan.Whole, s.scan.Timestamp = whole, timestamp
+					s.scan.Whole, s.scan.Timestamp, s.short = whole, timestamp, false
 					return false, nil
 				}
 			}
@@ -178,7 +180,7 @@ func (s *survey) read(ctx context.Context, r *recorded.Recording, from, to int64
 	for position := from; position < to; position = reader.Position() {
 		var damage error
 		if block, damage = reader.Read(block, blockLength, to); len(block) == 0 && damage == nil {
-			if to == r.End {
+			if to == r.End || to != s.cut {
 				return reader.Overrun(to)
 			}
 			break

@@ -26,6 +26,7 @@ func TestBackupRidesThroughFailoverAndOutranksASurvivor(t *testing.T) {
 		"Go cluster, stock driver":      {goKind, javaKind, true},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s, dir := newSite(t, test.kind, 3), t.TempDir()
 			s.guarded = true
 			s.startAll()
@@ -69,11 +70,17 @@ func TestBackupRidesThroughFailoverAndOutranksASurvivor(t *testing.T) {
 			// Nothing commits now unless the survivor has taken on the restored log.
 			s.kill(replaced[0])
 			s.feed(5)
+			s.killAll()
+			alone := newSite(t, goKind, 1)
+			alone.dirs[0] = s.dirs[survivor]
+			alone.startAll()
+			require.Equal(t, s.want, alone.state())
 		})
 	}
 }
 
 func TestJavasBackupOfAGoClusterSeedsEitherKind(t *testing.T) {
+	t.Parallel()
 	s, dir := newSite(t, goKind, 3), t.TempDir()
 	s.guarded = true
 	s.startAll()
@@ -107,6 +114,7 @@ func TestJavasBackupOfAGoClusterSeedsEitherKind(t *testing.T) {
 }
 
 func TestSeedsOneMemberOfARunningCluster(t *testing.T) {
+	t.Parallel()
 	s, dir := startSite(t, goKind, 3), t.TempDir()
 	s.feed(100)
 	s.snapshot()
@@ -137,6 +145,7 @@ func TestSeedsOneMemberOfARunningCluster(t *testing.T) {
 }
 
 func TestSurvivesKillNineInEveryState(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		kind  string
 		stock bool
@@ -172,6 +181,7 @@ func TestSurvivesKillNineInEveryState(t *testing.T) {
 }
 
 func TestEndsWithAnErrorThatRetryingCannotMend(t *testing.T) {
+	t.Parallel()
 	for _, kind := range bothKinds {
 		t.Run(kind, func(t *testing.T) {
 			s := newSite(t, kind, 1)
@@ -213,4 +223,18 @@ func TestEndsWithAnErrorThatRetryingCannotMend(t *testing.T) {
 			assert.Equal(t, before, after)
 		})
 	}
+}
+
+func TestAMemberChecksTheArchivesSecret(t *testing.T) {
+	t.Setenv("SKEIN_ARCHIVE_SECRET", "sesame")
+	s, dir := startSite(t, goKind, 1), t.TempDir()
+	s.feed(1)
+	wrong := runBackup(t, s, dir, "-Dskein.backup.credentials=barley")
+	require.Error(t, wrong.Wait())
+	assert.Contains(t, wrong.Output(), "session failed authentication")
+
+	file := filepath.Join(t.TempDir(), "secret")
+	require.NoError(t, os.WriteFile(file, []byte("sesame\n"), 0o600))
+	runBackup(t, s, dir, "--credentials-file", file)
+	assert.Positive(t, awaitBackup(t, s, dir, 0).Position)
 }

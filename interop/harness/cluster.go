@@ -99,6 +99,9 @@ func (c *Cluster) allocate() (err error) {
 	return err
 }
 
+// Members is the member list.
+func (c *Cluster) Members() string { return c.list }
+
 // Ingress is the endpoint list for clients.
 func (c *Cluster) Ingress() string { return c.ingress }
 
