@@ -70,7 +70,7 @@ func (p *ExclusivePublication) checkBlock(block []byte) error {
 			return fmt.Errorf("%w: block of %d bytes has a frame of length %d at offset %d, and the MTU is %d",
 				ErrInvalidArgument, len(block), length, len(block)-len(rest), p.info.MTU)
 		}
-		if rest = rest[f.Span():]; len(rest) == 0 {
+		if rest = rest[frame.RunLength(rest):]; len(rest) == 0 {
 			return nil
 		}
 	}

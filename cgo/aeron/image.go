@@ -165,11 +165,15 @@ func (im *Image) read(limit int64, maxBytes, maxFrames int, consume func(block [
 		return 0
 	}
 	end, starts := frame.Align(length), int(min(int64(len(term)), limit-position))
-	for room := min(maxBytes, len(term)); end < starts && maxFrames > 1; maxFrames-- {
+	for room := min(maxBytes, len(term)); end < starts && maxFrames > 1; {
 		if length = lengthAt(term, end); end >= room || !fits(length, room-end) {
 			break
 		}
-		end += frame.Align(length)
+		// In a run of one length, finding a frame need not wait for reading the one before.
+		span := frame.Align(length)
+		for end, maxFrames = end+span, maxFrames-1; end < starts && maxFrames > 1 && end+span <= room && lengthAt(term, end) == length; maxFrames-- {
+			end += span
+		}
 	}
 	return min(max(consume(term[:end:end]), 0), end) &^ imageFlags
 }

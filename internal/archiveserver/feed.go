@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/segment"
 )
@@ -108,20 +109,20 @@ func (f *feed) read() (err error) {
 // cut gives the frames the replay's identity, and divides them into pieces.
 func (c *chunk) cut(sessionID, streamID int32) {
 	c.pieces, c.sent = c.pieces[:0], 0
-	start, end := 0, 0
-	for f := range segment.Frames(c.data) {
-		if end > start && (f.IsPadding() || end-start >= maxPieceLength) {
-			c.pieces, start = append(c.pieces, piece{frames: c.data[start:end]}), end
+	for rest := c.data; len(rest) > 0; {
+		if f := frame.Frame(rest); f.IsPadding() {
+			c.pieces, rest = append(c.pieces, piece{padding: f.Length()}), rest[min(f.Span(), len(rest)):]
+			continue
 		}
-		if end += len(f); f.IsPadding() {
-			c.pieces, start = append(c.pieces, piece{padding: f.Length()}), end
-		} else {
-			f.SetSessionID(sessionID)
-			f.SetStreamID(streamID)
+		end := 0
+		for end < min(len(rest), maxPieceLength) && !frame.Frame(rest[end:]).IsPadding() {
+			span := frame.Frame(rest[end:]).Span()
+			for runEnd := end + frame.RunLength(rest[end:min(len(rest), maxPieceLength+span)]); end < runEnd; end += span {
+				frame.Frame(rest[end:]).SetSessionID(sessionID)
+				frame.Frame(rest[end:]).SetStreamID(streamID)
+			}
 		}
-	}
-	if end > start {
-		c.pieces = append(c.pieces, piece{frames: c.data[start:end]})
+		c.pieces, rest = append(c.pieces, piece{frames: rest[:end]}), rest[end:]
 	}
 }
 

@@ -100,6 +100,18 @@ func (h *Header) Put(dst []byte) {
 // Align rounds length up to a frame boundary.
 func Align(length int) int { return (length + Alignment - 1) &^ (Alignment - 1) }
 
+// RunLength is the bytes of the whole frames at the start of block that have the first one's length, flags and
+// type. The first must be whole. Streams are mostly such runs, in which finding a frame does not wait for
+// reading the one before.
+func RunLength(block []byte) int {
+	first, span := binary.LittleEndian.Uint64(block), Frame(block).Span()
+	length := span
+	for length+span <= len(block) && binary.LittleEndian.Uint64(block[length:]) == first {
+		length += span
+	}
+	return length
+}
+
 // MessageSpan is how far a message moves the position once it is cut into frames of at most mtu bytes.
 func MessageSpan(length, mtu int) int {
 	payload := mtu - HeaderLength

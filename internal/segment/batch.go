@@ -122,7 +122,7 @@ func (c Checksum) stampData(block []byte) int {
 	rest := block
 	for len(rest) >= frame.HeaderLength && !frame.Frame(rest).IsPadding() && wellFormed(rest, len(rest)) {
 		span := frame.Frame(rest).Span()
-		run := runLength(rest, span)
+		run := frame.RunLength(rest)
 		c.stampRun(rest[:run], span)
 		rest = rest[run:]
 	}

@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 
@@ -80,16 +79,6 @@ func (c Checksum) Stamp(block []byte) {
 			f.SetSessionID(c.Sum(f[frame.HeaderLength:]))
 		}
 	}
-}
-
-// runLength is the bytes of the whole frames at the start of block that have the first one's length, flags
-// and type. Streams are mostly such runs, in which finding a frame does not wait for reading the one before.
-func runLength(block []byte, span int) int {
-	first, length := binary.LittleEndian.Uint64(block), span
-	for length+span <= len(block) && binary.LittleEndian.Uint64(block[length:]) == first {
-		length += span
-	}
-	return length
 }
 
 // stampRun checksums data frames of one span.

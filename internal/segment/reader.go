@@ -111,7 +111,7 @@ func (r *Reader) vet(buf []byte, checksummed bool, limit int64) (int, error) {
 		}
 		sound := run
 		if !f.IsPadding() {
-			alike := runLength(f[:min(int64(len(f)), limit-r.position)], span)
+			alike := frame.RunLength(f[:min(int64(len(f)), limit-r.position)])
 			for run < alike && placed(f[run:], offset+run) {
 				run += span
 			}
