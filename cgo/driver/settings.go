@@ -46,6 +46,12 @@ func driverTimeout(set *props.Set) time.Duration {
 	return time.Duration(set.Int(propDriverTimeout, 10_000, 0, math.MaxInt32)) * time.Millisecond
 }
 
+// ClientTimeout is aeron.driver.timeout: how long a client should let this driver stay silent.
+func (c Config) ClientTimeout() (time.Duration, error) {
+	set := props.OverEnvironment(c.Properties)
+	return driverTimeout(set), set.Err()
+}
+
 // A setting checks one property and stores it in the driver's context. Aeron's setters do no more than store,
 // and its reader of variables would silently replace a bad value.
 type setting struct {

@@ -63,18 +63,22 @@ func Open(ctx context.Context, cfg Config) (*Loop, error) {
 	if l.log == nil {
 		l.log = slog.Default()
 	}
+	timeout, err := cfg.Driver.ClientTimeout()
+	if err != nil {
+		return nil, err
+	}
 	dir := cfg.Driver.Dir
 	if !cfg.External {
 		cfg.Driver.Invoked, cfg.Driver.Logger = true, l.log
-		var err error
 		if l.driver, err = driver.Start(cfg.Driver); err != nil {
 			return nil, err
 		}
 		dir = l.driver.Dir()
 	}
-	err := l.alongside(func() (err error) {
+	err = l.alongside(func() (err error) {
 		l.client, err = aeron.Connect(ctx, aeron.Config{
-			Dir: dir, Name: cfg.Name, Logger: l.log, PreTouch: !cfg.External, OnCommand: l.Wake, OnChange: l.Wake,
+			Dir: dir, Name: cfg.Name, DriverTimeout: timeout, Logger: l.log, PreTouch: !cfg.External,
+			OnCommand: l.Wake, OnChange: l.Wake,
 		})
 		return err
 	})

@@ -71,3 +71,14 @@ func TestCoreFailureDuringReliefEndsTheRun(t *testing.T) {
 	})
 	require.Equal(t, failure, err)
 }
+
+func TestTheDriverTimeoutAppliesToAnExternalDriver(t *testing.T) {
+	absent := func(timeout string) error {
+		_, err := loop.Open(t.Context(), loop.Config{
+			External: true, Driver: driver.Config{Dir: t.TempDir(), Properties: map[string]string{"aeron.driver.timeout": timeout}},
+		})
+		return err
+	}
+	require.ErrorContains(t, absent("20"), "no response from the media driver in 20ms")
+	require.ErrorContains(t, absent("soon"), "aeron.driver.timeout")
+}
