@@ -3,6 +3,7 @@ package clustersim
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,7 @@ const (
 	toggleResume
 	toggleSnapshot
 	toggleShutdown
+	toggleAbort
 )
 
 // member is one machine of the cluster, over all of its restarts.
@@ -50,7 +52,7 @@ type member struct {
 	// checked is how much of the recording has been compared with the committed log.
 	checked int64
 	// mayFail says that a fault has been aimed at this process which it cannot survive.
-	mayFail bool
+	mayFail, diskFull bool
 	// killedAlone says that a driver has outlived one of the member's processes.
 	killedAlone bool
 	// wayward keeps the services from sending their messages, and snapshotFault fails each snapshot and restore.
@@ -72,7 +74,7 @@ func (m *member) start() {
 		return
 	}
 	m.cluster.Log.Info("start", "host", m.Name)
-	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, false
+	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, m.diskFull
 	m.services, m.containers = nil, nil
 	m.process.OnError = m.onError
 	if err := m.assemble(); err != nil && m.up() {
@@ -84,7 +86,7 @@ func (m *member) start() {
 func (m *member) onError(err error) {
 	// A service with a client of its own can attach itself to a killed module, and stops when that is evicted.
 	orphan := m.cluster.setup.apart && m.killedAlone && strings.HasPrefix(err.Error(), "service") && m.status.Election == consensus.ElectionInit
-	if !m.mayFail && !orphan {
+	if !m.mayFail && !orphan && !errors.Is(err, consensus.ErrShutdown) {
 		m.cluster.fail("%s stopped: %v", m.Name, err)
 	}
 	m.cluster.After(time.Second, m.start)
@@ -103,7 +105,7 @@ func (m *member) assemble() error {
 			shared = e.Streams
 		}
 		e.Streams, m.counters = shared, shared.Counters()
-		return clusterenv.Env{Env: e, Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: clusterDir, Gauge: gauge}
+		return clusterenv.Env{Env: e, Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: clusterDir, OwnModule: !s.apart, Gauge: gauge}
 	}
 
 	archive, err := archiveserver.New(archiveserver.Config{
@@ -181,6 +183,14 @@ func (m *member) suspended() bool {
 	_, state := m.counter(clusterenv.CounterModuleState)
 	_, toggle := m.counter(clusterenv.CounterControlToggle)
 	return state == moduleSuspended && toggle == toggleNeutral
+}
+
+// wipe replaces the member's disk.
+func (m *member) wipe() {
+	m.cluster.Log.Info("wipe", "host", m.Name)
+	m.Crash()
+	m.Disk, m.checked = simdisk.New(m.cluster.Rand.Uint64()), 0
+	maps.DeleteFunc(m.cluster.oracle.votes, func(key [2]int64, _ int32) bool { return key[0] == int64(m.id) })
 }
 
 // stop is a clean stop, after which an embedded driver has a moment to say goodbye.

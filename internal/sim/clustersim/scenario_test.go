@@ -299,8 +299,7 @@ func TestAWipedMemberDoesNotHelpALaggingOneToLead(t *testing.T) {
 		s.user.exchange(request{})
 		s.first.Crash()
 		s.Network.Drop = nil
-		wiped.Crash()
-		wiped.Disk, wiped.checked = simdisk.New(0), 0
+		wiped.wipe()
 		wiped.start()
 		s.pass(30 * time.Second)
 		require.Nil(s.t, s.leader())

@@ -92,12 +92,17 @@ func (s *storm) end() {
 	for _, m := range s.members {
 		m.onState = nil
 		m.Disk.SetHook(nil)
+		m.Disk.SetCapacity(roomyDisk)
+		m.diskFull = false
 	}
 	s.Heal()
 	s.pass(longestSpan + 2*time.Second)
 }
 
-const longestSpan = 15 * time.Second
+const (
+	longestSpan = 15 * time.Second
+	roomyDisk   = 1 << 40
+)
 
 // span is anything from an instant to beyond every time-out.
 func (s *storm) span() time.Duration {
@@ -146,7 +151,8 @@ func (s *storm) kill(m *member) {
 func (s *storm) faults() []func(*member) {
 	return []func(*member){
 		s.kill, s.killAll, s.killProcess, s.killAtDiskCall, s.killInElection, s.splitInElection, s.failDisk, s.pause, s.splitAtRandom, s.spoilNetwork, s.suspend,
-		s.flap, s.flap, s.flap,
+		s.flap, s.flap, s.flap, s.fillDisk, s.replaceDisk,
+		func(m *member) { m.toggle(pick[int64](s.Rand, toggleShutdown, toggleAbort)) },
 		func(m *member) { m.Crash(); s.later(m.start) },
 		func(m *member) { m.stop(s.span()); s.later(m.start) },
 		func(m *member) { s.Isolate(m.Host); s.later(s.Heal) },
@@ -199,6 +205,21 @@ func (s *storm) failDisk(m *member) {
 		m.mayFail = true
 		return syscall.EIO
 	})
+}
+
+func (s *storm) fillDisk(m *member) {
+	s.Log.Info("disk fills", "host", m.Name)
+	m.mayFail, m.diskFull = true, true
+	m.Disk.SetCapacity(m.Disk.Used() + s.Rand.Int64N(200<<10))
+	s.later(func() { m.Disk.SetCapacity(roomyDisk) })
+}
+
+// replaceDisk is safe only while every other member holds all that this one does, and no election is under way.
+func (s *storm) replaceDisk(m *member) {
+	if len(s.members) > 1 && s.settled() {
+		m.wipe()
+		s.later(m.start)
+	}
 }
 
 // inElection fires once, a few steps into the member's next election, which it brings about.
