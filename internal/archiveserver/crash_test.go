@@ -327,3 +327,52 @@ func TestRecoveryWithoutChecksumsDropsAFrameThatRunsIntoAnEmptyPage(t *testing.T
 	n.start()
 	require.Equal(t, end-1344, n.describe(s.id).StopPosition)
 }
+
+func TestRecoveryKeepsReportedFramesAfterDamageThatNoTornWriteExplains(t *testing.T) {
+	for name, c := range map[string]struct {
+		offset int64
+		data   []byte
+	}{
+		"payload":        {41, []byte{0}},
+		"length":         {0, []byte{0, 0, 0, 0}},
+		"term offset":    {8, []byte{1}},
+		"several frames": {40, slices.Repeat([]byte{0xff}, 4096)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t, archiveserver.Config{})
+			s := n.record().send(1)
+			n.Run(100 * time.Millisecond)
+			s.send(49)
+			n.host.Crash()
+			n.overwrite(s.id, s.ends[19]+c.offset, c.data)
+			n.overwrite(s.id, s.ends[29]+c.offset, c.data)
+			n.start()
+			require.Equal(t, s.ends[49], n.describe(s.id).StopPosition)
+			n.replay(s.id, everything)
+			require.ErrorContains(t, n.failure(), fmt.Sprintf("no valid frame at position %d", s.ends[19]))
+		})
+	}
+}
+
+func TestRecoveryKeepsAllOfASegmentThatHasASuccessor(t *testing.T) {
+	n := newNode(t, archiveserver.Config{})
+	s := n.record().send(1)
+	n.Run(100 * time.Millisecond)
+	s.send(99)
+	n.host.Crash()
+	n.overwrite(s.id, s.ends[19], make([]byte, 4096))
+	n.overwrite(s.id, segmentLength, make([]byte, 4096))
+	n.start()
+	require.EqualValues(t, segmentLength, n.describe(s.id).StopPosition)
+}
+
+func TestCheckpointSurvivesAPowerCut(t *testing.T) {
+	n := newNode(t, archiveserver.Config{})
+	s := n.record().send(50)
+	n.Run(2 * time.Second)
+	n.host.Disk.DropUnsynced()
+	n.host.Crash()
+	n.overwrite(s.id, s.ends[19], make([]byte, 4096))
+	n.start()
+	require.Equal(t, s.ends[49], n.describe(s.id).StopPosition)
+}

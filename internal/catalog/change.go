@@ -106,8 +106,8 @@ func sameStream(a, b *Recording) bool {
 		a.StrippedChannel == b.StrippedChannel && a.OriginalChannel == b.OriginalChannel && a.SourceIdentity == b.SourceIdentity
 }
 
-// NoteDurable raises the Durable of a recording that has not been stopped. It does not sync: an older
-// value is still true.
+// NoteDurable raises the Durable of a recording that has not been stopped. It syncs, since recovery may take
+// damage above an older value for the end.
 func (c *Catalog) NoteDurable(recordingID, position int64) error {
 	i, found := c.search(recordingID)
 	if err := c.writable(); err != nil || !found || c.entries[i].Stopped() {
@@ -115,8 +115,7 @@ func (c *Catalog) NoteDurable(recordingID, position int64) error {
 	}
 	e := c.entries[i]
 	e.Durable = position
-	_, err := c.file.WriteAt(c.encode(&e.Recording, e.length)[:fixedLength], e.offset)
-	return c.commit(err, func() { c.entries[i] = e })
+	return c.commit(c.write(c.file, e.offset, c.encode(&e.Recording, e.length)[:fixedLength]), func() { c.entries[i] = e })
 }
 
 // Compact drops every entry that is not valid. It leaves their segments to the caller.

@@ -44,10 +44,7 @@ func (r *Reader) Overrun(end int64) error {
 // walkSound is Walk for callers to whom damage is just the end.
 func (d Dir) walkSound(l Layout, from, to int64, visit func(int64, frame.Frame) bool) (int64, error) {
 	end, err := d.Walk(l, from, to, visit)
-	if _, damaged := errors.AsType[*DamageError](err); damaged {
-		err = nil
-	}
-	return end, err
+	return end, unlessDamage(err)
 }
 
 // CheckBoundary returns a *DamageError unless a frame's header lies at position.
@@ -72,16 +69,22 @@ func (d Dir) CheckEnd(l Layout, position, stop int64) error {
 
 // FindEnd finds where a recording that was never stopped ends, given the bases of its segments.
 // It changes nothing. Frames below durable are known to have been synced, so a fault among them is damage
-// for a replay to report, and not the end.
+// for a replay to report, and not the end. A positive durable also shows that the writer synced, so that
+// only its last write can be torn.
 func (d Dir) FindEnd(l Layout, bases []int64, durable int64) (int64, error) {
-	floor := max(l.StartPosition, durable)
+	floor, synced := max(l.StartPosition, durable), durable > 0
 	for _, base := range slices.Backward(bases) {
 		if base != l.Base(base) {
 			continue
 		}
 		from := max(base, floor)
 		end, err := d.endFrom(l, from)
-		if err != nil || end > from || from == floor {
+		if err == nil && synced {
+			end, err = d.endBeyondDamage(l, end)
+		}
+		// A segment is named only once the one before it is complete.
+		followsWhole := synced && slices.Contains(bases, base-int64(l.SegmentLength))
+		if err != nil || end > from || from == floor || followsWhole {
 			return end, err
 		}
 	}
@@ -108,8 +111,7 @@ func looksTorn(position int64, f frame.Frame) bool {
 		return false
 	}
 	for offset := pageLength - int(position%pageLength); offset < f.Length(); offset += pageLength {
-		page := f[offset:min(offset+pageLength, f.Length())]
-		if !slices.ContainsFunc(page, func(b byte) bool { return b != 0 }) {
+		if blank(f[offset:min(offset+pageLength, f.Length())]) {
 			return !hasChecksum(f)
 		}
 	}

@@ -241,3 +241,28 @@ func TestOnlyCanonicalNamesAreSegments(t *testing.T) {
 		require.False(t, ok, name)
 	}
 }
+
+// Any of a last write's sectors may be lost, and the frames that survive beyond a lost one do not count.
+func TestSyncedRecordingEndsAtTheFirstLostSector(t *testing.T) {
+	for seed := range uint64(200) {
+		r := newRecording(t, seed)
+		r.layout.SegmentLength, r.layout.Checksummed = 64*termLength, everywhere
+		r.write(5, segment.CRC32C)
+		i, base := r.someDataFrame(), r.layout.Base(r.starts[0])
+		lost := max(r.starts[i], (r.starts[i+1]-1)&^511)
+		file, err := r.dir.FS.OpenFile(r.dir.File(r.layout.RecordingID, base), os.O_RDWR)
+		require.NoError(t, err)
+		_, err = file.WriteAt(make([]byte, 512-lost%512), lost-base)
+		require.NoError(t, err)
+		if inside := r.starts[i] + frame.HeaderLength; inside < lost {
+			termID, offset := frame.Locate(inside, r.layout.InitialTermID, termLength)
+			imitation := make([]byte, frame.HeaderLength)
+			(&frame.Header{Length: frame.HeaderLength, TermID: termID, TermOffset: offset, StreamID: r.layout.StreamID}).Put(imitation)
+			_, err = file.WriteAt(imitation, inside-base)
+			require.NoError(t, err)
+		}
+		end, err := r.dir.FindEnd(r.layout, r.bases(), r.starts[0])
+		require.NoError(t, err)
+		require.Equal(t, r.starts[i], end, "seed %d", seed)
+	}
+}
