@@ -220,3 +220,17 @@ func TestMalformedRequestsLeaveTheArchiveServing(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"archive"}, names)
 }
+
+// Such a stream would come from this host, and so pass the other's check of its sources.
+func TestRefusalIsNotSentToAnAllowedHostThatAStrangerNames(t *testing.T) {
+	n := newNode(t, archiveserver.Config{AllowedHosts: []string{"c"}})
+	stranger := n.connect(n.AddHost("b"), archiveclient.Config{})
+	member := n.connect(n.AddHost("c"), archiveclient.Config{})
+	sub := added(member, member.streams.AddSubscription("aeron:udp?endpoint=c:9000", 20))
+	connect := archivemsg.AuthConnectRequest{
+		ResponseStreamID: 20, Version: archiveclient.ProtocolVersion, ResponseChannel: []byte("aeron:udp?endpoint=c:9000"),
+	}
+	stranger.offer(added(stranger, stranger.streams.AddExclusivePublication(n.cfg.ControlChannel, 10)), connect.Append(nil))
+	n.logged("skein.archive.allowed.hosts")
+	require.Empty(t, sub.Images())
+}

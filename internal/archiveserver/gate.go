@@ -87,6 +87,8 @@ func (g *gate) admit(login Login, response channel.URI, now time.Time) admission
 		if err := g.checkTarget(response, host, now); err != nil {
 			return admission{refusal: err, unanswerable: true}
 		}
+		// An allowed host would take a stranger's stream for this host's.
+		a.unanswerable = a.refusal != nil && !g.leadsOnlyTo(response, host)
 	}
 	return a
 }
@@ -99,6 +101,15 @@ func (g *gate) judge(login Login) Verdict {
 		return g.authenticate(login)
 	}
 	return Verdict{Accept: len(g.secret) == 0 || len(login.Credentials) == 0}
+}
+
+// leadsOnlyTo is for a channel that checkTarget has passed.
+func (g *gate) leadsOnlyTo(uri channel.URI, source string) bool {
+	if !uri.Has(channel.Endpoint) {
+		return true
+	}
+	addresses, _ := g.hosts.Resolve(hostset.Host(uri.Get(channel.Endpoint)))
+	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(a string) bool { return a != source })
 }
 
 // checkTarget keeps a remote session without credentials from having the archive publish anywhere but to
