@@ -81,6 +81,7 @@ func New(streams stream.Client, cfg Config) (*Client, error) {
 	}
 	c := &Client{cfg: s, streams: streams, sessionID: -1, termID: -1, leaderID: -1}
 	c.ingress = ingress{streams: streams, cfg: &c.cfg}
+	c.egress.overflowed = map[int64]bool{}
 	c.egress.pending = streams.AddSubscription(s.egressURI.String(), s.EgressStreamID)
 	return c, nil
 }

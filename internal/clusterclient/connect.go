@@ -168,6 +168,10 @@ func (c *Client) open(event *clustermsg.SessionEvent, from stream.Image) {
 		heartbeat = assumedHeartbeatTimeout
 	}
 	c.cfg.NewLeaderTimeout = cmp.Or(c.cfg.NewLeaderTimeout, 2*heartbeat)
+	if c.egress.overflowed[c.sessionID] {
+		c.end(fmt.Errorf("its first replies were lost: more than %d bytes arrived before the leader announced the session", maxHeldBytes))
+	}
+	c.egress.overflowed = nil
 }
 
 func (c *Client) answerChallenge(challenge *clustermsg.Challenge) {

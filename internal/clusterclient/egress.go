@@ -38,6 +38,8 @@ type egress struct {
 	// held, and become due with the announcement.
 	held, due []heldReply
 	heldBytes int
+	// overflowed has the sessions whose replies did not fit while this one was opening.
+	overflowed map[int64]bool
 }
 
 type heldReply struct {
@@ -127,7 +129,7 @@ func (c *Client) onEgress(message []byte, from *stream.Reader) stream.Action {
 	case header.ClusterSessionID != c.sessionID:
 	case header.LeadershipTermID < c.termID:
 		// A stalled service may answer an old term's backlog after its member is elected again.
-	case c.egress.admits(from.Image()):
+	case header.LeadershipTermID == c.termID && c.egress.admits(from.Image()):
 		return c.deliver(message[n:], header.Timestamp)
 	default:
 		c.holdIfEarly(message, from.Image())
@@ -183,31 +185,41 @@ func (c *Client) holdIfEarly(message []byte, from stream.Image) {
 	if err != nil || slices.Contains(e.retired, from) {
 		return
 	}
-	if e.heldBytes > maxHeldBytes {
+	if e.heldBytes > maxHeldBytes && c.state == Connecting {
+		e.overflowed[header.ClusterSessionID] = true
+		return
+	} else if e.heldBytes > maxHeldBytes {
 		// Dropping the oldest puts the loss before the announcement, where the caller expects it.
 		e.held, e.heldBytes = nil, 0
 	}
-	e.heldBytes += len(message)
-	e.held = append(e.held, heldReply{from, header, bytes.Clone(message[n:])})
+	e.hold(heldReply{from, header, bytes.Clone(message[n:])})
+}
+
+func (e *egress) hold(reply heldReply) {
+	e.held, e.heldBytes = append(e.held, reply), e.heldBytes+headerLength+len(reply.payload)
 }
 
 // trust makes image's sender the leader.
 func (e *egress) trust(image stream.Image, sessionID, termID int64) {
-	if slices.Contains(e.trusted, image) {
-		return
+	if !slices.Contains(e.trusted, image) {
+		e.retire()
+		e.trusted = []stream.Image{image}
+		// A member that is elected again may carry on with the publications that it had.
+		e.retired = slices.DeleteFunc(e.retired, func(old stream.Image) bool {
+			return sameSender(old, image) && old.EndOfStreamPosition() == math.MaxInt64
+		})
 	}
-	e.retire()
-	e.trusted = []stream.Image{image}
-	// A member that is elected again may carry on with the publications that it had.
-	e.retired = slices.DeleteFunc(e.retired, func(old stream.Image) bool {
-		return sameSender(old, image) && old.EndOfStreamPosition() == math.MaxInt64
-	})
-	for _, reply := range e.held {
-		if reply.header.ClusterSessionID == sessionID && reply.header.LeadershipTermID >= termID && e.admits(reply.image) {
+	held := e.held
+	e.held, e.heldBytes = nil, 0
+	for _, reply := range held {
+		switch {
+		case reply.header.ClusterSessionID != sessionID:
+		case reply.header.LeadershipTermID > termID:
+			e.hold(reply)
+		case reply.header.LeadershipTermID == termID && e.admits(reply.image):
 			e.due = append(e.due, reply)
 		}
 	}
-	e.held, e.heldBytes = nil, 0
 }
 
 func (e *egress) retire() {

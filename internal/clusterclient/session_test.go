@@ -209,3 +209,36 @@ func TestMisuseOfSendsLeavesTheSessionOpen(t *testing.T) {
 	}
 	s.awaitSeen(1)
 }
+
+func TestLeaderThatIsElectedAgainIsAnnouncedBeforeItsReplies(t *testing.T) {
+	s := newScene(t, 1, 0)
+	s.connect(clusterclient.Config{})
+	s.send(1)
+	s.awaitSeen(1)
+	leader := s.elect(0)
+	leader.reply(100)
+	leader.announce()
+	leader.reply(101)
+	s.awaitSeen(1, clusterclient.LeaderChange{TermID: 1, Sent: 1}, 100, 101)
+}
+
+func TestEarlyRepliesAreNeverDroppedUntold(t *testing.T) {
+	for _, session := range []int64{sessionID, sessionID + 1} {
+		s := newScene(t, 1, 0)
+		leader := s.members[0]
+		leader.onConnect = func(request *clustermsg.SessionConnectRequest) encodable {
+			leader.reply(1)
+			for range 700 {
+				leader.outbox = append(leader.outbox, replyTo(session, make([]byte, 8000)))
+			}
+			return leader.event(request.CorrelationID, clustermsg.EventCodeOK, "")
+		}
+		s.dial(clusterclient.Config{AttemptTimeout: patience, ConnectTimeout: patience})
+		if session == sessionID {
+			require.ErrorContains(t, s.awaitClosed(), "replies were lost")
+			require.Empty(t, s.seen)
+		} else {
+			s.awaitSeen(1)
+		}
+	}
+}
