@@ -3,6 +3,7 @@ package asyncfile
 
 import (
 	"errors"
+	"io/fs"
 
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/host"
@@ -20,7 +21,8 @@ type Writer struct {
 	worker host.Worker
 	sync   bool
 	last   *host.Task
-	closed bool
+	// dropped says that a write came after Close.
+	closed, dropped bool
 	// failure belongs to the worker. Nothing is written after it, so the file never skips a change.
 	failure error
 }
@@ -33,7 +35,11 @@ func New(file disk.File, worker host.Worker, sync bool) *Writer {
 // Queue adds a group of writes. With sync on, a group is durable before the next begins,
 // but a power cut may keep any part of the group that is under way.
 func (w *Writer) Queue(group ...Write) {
-	if len(group) == 0 || w.closed {
+	if len(group) == 0 {
+		return
+	}
+	if w.closed {
+		w.dropped = true
 		return
 	}
 	w.last = host.Go(w.worker, func() error {
@@ -58,6 +64,9 @@ func (w *Writer) write(group []Write) error {
 
 // Flushed reports that every queued write is done. An error is final.
 func (w *Writer) Flushed() (bool, error) {
+	if w.dropped {
+		return false, fs.ErrClosed
+	}
 	if w.last == nil {
 		return true, nil
 	}

@@ -77,8 +77,8 @@ func Open(env host.Env, dir string, markTermID int64, sync bool) (*File, error) 
 	if err != nil {
 		return nil, err
 	}
-	// A killed process may have left a vote in the page cache that this one is about to rely on.
-	if err := file.Sync(); err != nil {
+	// A killed process may have left a vote, or the file's name, in the page cache for this one to rely on.
+	if err := errors.Join(file.Sync(), env.Disk.SyncDir(dir)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	f := &File{vote: vote, offset: offset, writer: asyncfile.New(file, env.NewWorker(), sync)}

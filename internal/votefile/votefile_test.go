@@ -101,3 +101,35 @@ func TestADamagedFileIsRefusedRatherThanForgotten(t *testing.T) {
 		require.ErrorContains(t, err, "is damaged", "cut to %d bytes", length)
 	}
 }
+
+func TestAFlushedVoteSurvivesAPowerCutAfterAKillDuringCreation(t *testing.T) {
+	for calls, killed := 0, true; killed; calls++ {
+		w := sim.New(sim.DefaultConfig(0))
+		h, left := w.AddHost("host"), calls
+		h.Disk.SetHook(func(simdisk.Op, string) error {
+			if left--; left < 0 {
+				h.Crash()
+				return simdisk.ErrDead
+			}
+			return nil
+		})
+		_, err := votefile.Open(h.Start().Env("first"), "/", votefile.None, true)
+		killed = err != nil
+		h.Disk.SetHook(nil)
+		f := open(t, h.Start().Env("second"), "/", votefile.None)
+		f.Raise(votefile.Vote{TermID: 5})
+		require.True(t, w.RunUntil(time.Second, func() bool { done, _ := f.Flushed(); return done }))
+		h.Disk.DropUnsynced()
+		h.Crash()
+		require.EqualValues(t, 5, open(t, h.Start().Env("third"), "/", votefile.None).Vote().TermID, "killed at call %d", calls)
+	}
+}
+
+func TestAVoteAfterCloseIsNotFlushed(t *testing.T) {
+	f := open(t, filetest.RealEnv(), t.TempDir(), votefile.None)
+	require.NoError(t, f.Close())
+	f.Raise(votefile.Vote{TermID: 1})
+	done, err := f.Flushed()
+	require.False(t, done)
+	require.ErrorIs(t, err, os.ErrClosed)
+}
