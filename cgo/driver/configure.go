@@ -20,6 +20,7 @@ func (n *native) configure(cfg Config, set *props.Set, machine host) error {
 	}
 	n.apply(set)
 	offload := set.Bool(propOffload, true)
+	n.hook.max_image_term_length = C.int32_t(set.PowerOfTwo(propMaxImageTerm, max(javaLogTermLength, int64(c.term_buffer_length)), minTermLength, 1<<30))
 	if !cfg.Stock {
 		fitSocketBuffers(c, set, machine, cfg.Logger)
 		fitBatches(c, set)

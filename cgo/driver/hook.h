@@ -30,6 +30,7 @@ typedef struct skein_hook
     aeron_udp_channel_transport_bindings_t bindings;
     aeron_driver_t *driver;
     bool offload;
+    int32_t max_image_term_length;
 
     // Counted atomically, since the sender and receiver may have threads of their own.
     int64_t segmented_sends, coalesced_reads, refusals;

@@ -17,6 +17,7 @@ const (
 	aeronWindow        = 128 * kib
 	minTermLength      = 64 * kib
 	wantedTermLength   = 4 * mib
+	javaLogTermLength  = 64 * mib
 
 	crampedErrorLogLength = 256 * kib
 )

@@ -33,6 +33,21 @@ static bool conductor_is_swamped(skein_hook_t *hook)
     return (size_t)aeron_mpsc_rb_size(queue) > queue->capacity / 2;
 }
 
+// A sender chooses its stream's term length, and the driver allocates three terms before anyone can ask who it is.
+static bool is_too_large(skein_hook_t *hook, const uint8_t *datagram, size_t length)
+{
+    const aeron_setup_header_t *setup = (const aeron_setup_header_t *)datagram;
+    if (length < sizeof(*setup) || AERON_HDR_TYPE_SETUP != setup->frame_header.type ||
+        setup->term_length <= hook->max_image_term_length)
+    {
+        return false;
+    }
+    AERON_SET_ERR(
+        EINVAL, "refused stream %d, whose term length %d is over skein.driver.max.image.term.length=%d",
+        setup->stream_id, setup->term_length, hook->max_image_term_length);
+    return true;
+}
+
 int skein_transport_receive(
     aeron_udp_channel_transport_t *transport, struct mmsghdr *messages, size_t capacity,
     int64_t *bytes_received, aeron_udp_transport_recv_func_t deliver, void *agent)
@@ -58,10 +73,16 @@ int skein_transport_receive(
         const size_t length = messages[i].msg_len, size = datagram_size(&messages[i]);
         for (size_t at = 0; at < length; at += size)
         {
+            uint8_t *datagram = (uint8_t *)message->msg_iov->iov_base + at;
+            const size_t datagram_length = length - at < size ? length - at : size;
+            if (is_too_large(socket->hook, datagram, datagram_length))
+            {
+                aeron_udp_channel_transport_log_error(transport);
+                continue;
+            }
             deliver(
                 transport->data_paths, transport, agent, transport->dispatch_clientd, transport->destination_clientd,
-                (uint8_t *)message->msg_iov->iov_base + at, length - at < size ? length - at : size,
-                message->msg_name, NULL);
+                datagram, datagram_length, message->msg_name, NULL);
         }
         if (size < length)
         {

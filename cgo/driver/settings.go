@@ -20,6 +20,7 @@ const (
 	propDeleteOnShutdown = "aeron.dir.delete.on.shutdown"
 	propDriverTimeout    = "aeron.driver.timeout"
 	propOffload          = "skein.driver.offload"
+	propMaxImageTerm     = "skein.driver.max.image.term.length"
 	propMTU              = "aeron.mtu.length"
 	propTermLength       = "aeron.term.buffer.length"
 	propIPCTermLength    = "aeron.ipc.term.buffer.length"
@@ -36,7 +37,7 @@ const (
 // PropertyNames returns the names that [Config.Properties] takes.
 func PropertyNames() []string {
 	// A dead driver's directory is always replaced and a live one's never, so the last two change nothing.
-	names := []string{propDir, propDeleteOnShutdown, propDriverTimeout, propOffload, "aeron.dir.delete.on.start", "aeron.dir.warn.if.exists"}
+	names := []string{propDir, propDeleteOnShutdown, propDriverTimeout, propOffload, propMaxImageTerm, "aeron.dir.delete.on.start", "aeron.dir.warn.if.exists"}
 	names = append(names, namesOf(settings(blank()))...)
 	slices.Sort(names)
 	return names

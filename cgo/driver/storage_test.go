@@ -1,11 +1,16 @@
 package driver_test
 
 import (
+	"bufio"
 	"bytes"
+	"context"
+	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -80,4 +85,34 @@ func TestDirectoryMayBeAMountPoint(t *testing.T) {
 		err := tryStart(t, shm, map[string]string{"aeron.term.buffer.length": "32m"})
 		require.ErrorContains(t, err, `aeron.term.buffer.length="32m": must be under a third of the 64m`)
 	}
+}
+
+func TestIncomingStreamWithOverlongTermsIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	d, err := driver.Start(driver.Config{
+		Dir: filepath.Join(testenv.ShmDir(t), "driver"), Logger: slog.New(slog.NewTextHandler(writer, nil)),
+		Properties: map[string]string{"skein.driver.max.image.term.length": "128k"},
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, d.Close()) })
+	sender, receiver := threaded(t), new(node).connect(t, d.Dir())
+	channel := udp(testenv.Endpoint(t))
+	sub, err := receiver.client.AddSubscription(testenv.Context(t), channel, 1)
+	require.NoError(t, err)
+	_, err = sender.client.AddExclusivePublication(testenv.Context(t), channel+"|term-length=256k", 1)
+	require.NoError(t, err)
+
+	defer context.AfterFunc(testenv.Context(t), func() { _ = writer.Close() })()
+	lines := bufio.NewScanner(reader)
+	for !strings.Contains(lines.Text(), "term length 262144 is over skein.driver.max.image.term.length=131072") {
+		require.True(t, lines.Scan(), "the refusal was not logged")
+	}
+	require.NoError(t, reader.Close())
+	_, err = sender.client.AddExclusivePublication(testenv.Context(t), channel+"|term-length=128k", 1)
+	require.NoError(t, err)
+	eventually(t, func() bool { return len(sub.Images()) > 0 })
+	require.Len(t, sub.Images(), 1)
+	require.EqualValues(t, 128<<10, sub.Images()[0].Info().TermLength)
 }
