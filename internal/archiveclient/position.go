@@ -42,6 +42,10 @@ func findPosition(counters stream.Counters, archiveID int64, matches func(*Posit
 	const sourceOffset, fixedLength = 16, 24
 	le := binary.LittleEndian
 	for info := range counters.OfType(RecordingPositionType) {
+		// A driver shows a new counter a moment before it stores the registration id, without which Get would fail.
+		if info.RegistrationID == 0 {
+			continue
+		}
 		key := info.Key
 		if len(key) < fixedLength || int64(le.Uint32(key[12:])) > int64(len(key)-fixedLength) {
 			continue
