@@ -1,12 +1,14 @@
 package mixed
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/interop/mixed/tally"
 )
 
 // pairings are the two ways to have one member differ from the rest.
@@ -84,6 +86,31 @@ func TestAMemberCatchesUpAcrossTermsAndThenFromNothing(t *testing.T) {
 
 		// What it copied must serve as a leader's log, and as the source of another's catch-up.
 		s.depose(odd)
+	})
+}
+
+// A frozen leader wakes up believing that it still leads, and a frozen follower further behind than the log can be resent.
+func TestAFrozenMemberRejoins(t *testing.T) {
+	eachPairing(t, func(t *testing.T, s *site, odd *member, rest []*member) {
+		freeze := func(until func()) {
+			odd.service().Signal(syscall.SIGSTOP)
+			until()
+			odd.service().Signal(syscall.SIGCONT)
+			s.agree()
+		}
+		s.start(s.members)
+		if s.leader() != odd {
+			s.depose(odd)
+		}
+		freeze(func() {
+			s.advance()
+			require.Contains(t, rest, s.leader())
+		})
+		freeze(func() {
+			const twoTerms = 2 * 256 << 10 / (maxPadding / 2)
+			added := s.progress().state.Added
+			s.await("two terms of log", func(now tally.State) bool { return now.Added > added+twoTerms })
+		})
 	})
 }
 

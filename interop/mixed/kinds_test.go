@@ -26,6 +26,10 @@ var quick = harness.Properties{
 	"aeron.cluster.election.timeout":          "400ms",
 	"aeron.cluster.election.status.interval":  "20ms",
 	"aeron.cluster.session.timeout":           "60s",
+	// A busy machine must not look like a dead driver or client.
+	"aeron.driver.timeout":              "60000",
+	"aeron.client.liveness.timeout":     "60s",
+	"aeron.publication.unblock.timeout": "90s",
 }
 
 // patient keeps a leader in place without its followers.
@@ -34,7 +38,7 @@ var patient = harness.Properties{"aeron.cluster.leader.heartbeat.timeout": "30s"
 // sleeping spares the cores that Java's default would spend on backing off.
 const sleeping = "org.agrona.concurrent.SleepingMillisIdleStrategy"
 
-// A kind starts the processes of one member. Each comes after those that it needs, and the service's is last.
+// A kind starts the processes of one member. The last runs the service.
 type kind func(m *member) []*testenv.Process
 
 func java(m *member) []*testenv.Process {

@@ -52,11 +52,31 @@ func TestAFailedSnapshotIsAcknowledgedAndNeverUsed(t *testing.T) {
 	}
 }
 
+// secondOfTwo makes the tally service 1, behind a silent echo, so that its messages and snapshots carry an id.
+func secondOfTwo(parts kind) kind {
+	return func(m *member) []*testenv.Process {
+		m.properties["aeron.cluster.service.count"] = "2"
+		echo := testenv.Start(m.t, append(
+			[]string{testenv.Binary(m.t, "./examples/echo"), "--external-module", "--dir", m.dir, "-Daeron.cluster.service.responder=false"},
+			testenv.Defines(m.properties)...)...)
+		m.properties["aeron.cluster.service.id"] = "1"
+		return append([]*testenv.Process{echo}, parts(m)...)
+	}
+}
+
+func TestTwoServicesShareEitherModule(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, secondOfTwo(goServiceUnderJava), secondOfTwo(javaServiceUnderGo))
+	packed := s.pack()
+	s.members[0].kind, s.members[1].kind = s.members[1].kind, s.members[0].kind
+	s.unpack(packed)
+}
+
 func TestMixedPartsRunAsAClusterOfOne(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, javaServiceUnderGo)
+	s := startSite(t, skein)
 	only := s.members[0]
-	for _, next := range []kind{goServiceUnderJava, skeinOnJavaDriver, javaServiceUnderGo} {
+	for _, next := range []kind{goServiceUnderJava, javaServiceUnderGo, skeinOnJavaDriver} {
 		packed := s.pack()
 		only.kind = next
 		s.unpack(packed)

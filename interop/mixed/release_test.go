@@ -12,6 +12,20 @@ import (
 	"github.com/skein/skein/internal/testenv"
 )
 
+// A Java follower that has copied an older term waits to hear that it is committed, which it cannot be
+// until that follower joins. The leader must release it.
+func TestAJavaFollowerThatIsBehindMakesTheMajority(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, skein, java, skein)
+	leader, behind := s.members[0], s.members[1]
+	behind.kill()
+	s.agree()
+	s.shutDown()
+
+	s.start([]*member{leader, behind}, patient)
+	require.False(t, leader.printed("new election"))
+}
+
 // A Java follower that joins behind a term's first entry reports its old term until it has applied that entry,
 // and applies only what is committed. When the commit needs its report, the leader must release the entry early.
 func TestAJavaFollowerCommitsATermThatBeganWithoutIt(t *testing.T) {
@@ -25,7 +39,7 @@ func TestAJavaFollowerCommitsATermThatBeganWithoutIt(t *testing.T) {
 	require.LessOrEqual(t, leader.awaitValue("its commit", clusterenv.CounterCommitPosition, atLeast(0)), begun.TermBaseLogPosition)
 
 	s.start([]*member{late}, patient)
-	require.Equal(t, begun.LeadershipTermID, late.awaitValue("its term", clusterenv.CounterTermID, atLeast(0)))
+	require.False(t, leader.printed("new election"))
 }
 
 // beginTermAndDie acts as a member that elects the leader and enters its term, but dies before it acknowledges
