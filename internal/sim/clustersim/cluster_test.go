@@ -51,6 +51,8 @@ type setup struct {
 	// apart gives the archive, the module and the service a client each, as when they are separate programs.
 	apart       bool
 	catchupPort int
+	// mtuStep is added to the MTU for each member id. The log keeps the MTU of its first leader.
+	mtuStep int
 }
 
 func plainSetup(seed uint64, members int) setup {

@@ -24,6 +24,7 @@ const (
 	clusterDir = "/data/cluster"
 
 	logStream       = 100
+	replayStream    = 103
 	consensusStream = 108
 )
 
@@ -118,7 +119,7 @@ func (m *member) assemble() error {
 	m.process.Add("archive", archive)
 
 	cfg := s.consensus
-	cfg.LogChannel = fmt.Sprintf("aeron:udp?term-length=%d|mtu=%d", s.termLength, s.mtu)
+	cfg.LogChannel = fmt.Sprintf("aeron:udp?term-length=%d|mtu=%d", s.termLength, s.mtu+m.id*s.mtuStep)
 	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced}
 	module, err := consensus.New(cfg, seat, env("module"))
 	if err != nil {

@@ -280,6 +280,49 @@ func TestAVoterDoesNotReturnToTheOldLeader(t *testing.T) {
 	})
 }
 
+func TestAnEmptyLogOfAnotherShapeGivesWayToTheLeaders(t *testing.T) {
+	forSeeds(t, 5, func(t *testing.T, seed uint64) {
+		setup := plainSetup(seed, 3)
+		setup.mtuStep, setup.consensus.StartupCanvassTimeout = 32, 5*time.Second
+		c := newCluster(t, setup)
+		var first *member
+		for _, m := range c.members {
+			m.onState = func(state consensus.ElectionState) {
+				if state == consensus.LeaderLogReplication && first == nil {
+					first = m
+					c.Isolate(m.Host)
+				}
+			}
+		}
+		leader := c.awaitLeader()
+		require.NotSame(t, first, leader)
+		c.addUser().exchange(request{Length: 5000})
+		c.finish()
+	})
+}
+
+func TestAServiceThatLosesItsStreamReadsOnFromTheArchive(t *testing.T) {
+	play(t, 3, func(s *setup) { s.termLength = 4 << 20 }, func(s *scene) {
+		s.user.exchange(slices.Repeat([]request{{Length: 5000}}, 150)...)
+		m := s.others(s.first)[0]
+		m.Crash()
+		m.start()
+		s.await("the replay to begin", func() bool { return m.status.Election == consensus.FollowerReplay })
+		adding := m.Start().Env("tool").Streams.AddSubscription("aeron:ipc", replayStream)
+		s.await("the service to begin", func() bool { return m.applied() > 0 })
+		m.containers[0].Stall(5 * time.Second)
+		s.pass(time.Second)
+		require.Less(s.t, m.applied(), len(s.oracle.history))
+		sub, _, err := adding.Poll()
+		require.NoError(s.t, err)
+		require.NotEmpty(s.t, sub.Images())
+		for _, image := range sub.Images() {
+			image.Reject("lost")
+		}
+		sub.Close()
+	})
+}
+
 func TestAMemberThatCannotRecordLetsTheOthersLead(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
 		s.split(s.first)

@@ -32,7 +32,7 @@ func randomSetup(seed uint64) setup {
 	s.Driver.CommandDelay.Max = pick(random, 200*time.Microsecond, 3*time.Millisecond, 30*time.Millisecond)
 	s.Driver.BackPressure = pick(random, 0, 0, 0.05)
 	s.consensus.ElectionTimeout = pick(random, time.Second, 200*time.Millisecond)
-	s.services = pick(random, 1, 1, 1, 2)
+	s.services, s.mtuStep = pick(random, 1, 1, 1, 2), pick(random, 0, 32)
 	return s
 }
 
