@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -133,5 +134,5 @@ func (t *transcript) finish() {
 func (t *transcript) all() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.lines[:len(t.lines):len(t.lines)]
+	return slices.Clip(t.lines)
 }
