@@ -87,13 +87,14 @@ func (s *site) others(excluded ...*member) []*member {
 	return slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool { return slices.Contains(excluded, m) })
 }
 
-// agree waits until every running member has applied a message that is not yet sent.
+// agree waits until every running member serves and has applied a message that is not yet sent.
 // All that any member ever printed for one position must be the same.
 func (s *site) agree() {
 	s.t.Helper()
 	s.advance()
 	reports := int(s.progress().state.Added)/tally.ReportInterval + 1
 	for _, m := range s.running() {
+		m.awaitServing()
 		m.await(fmt.Sprint("report ", reports), func() bool {
 			lines := events(m.service(), "report")
 			return len(lines) > 0 && lines[len(lines)-1].state.Added >= int64(reports*tally.ReportInterval)
