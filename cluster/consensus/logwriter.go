@@ -36,6 +36,8 @@ type logWriter struct {
 	// Fragmented messages are here too, so that none is released in part.
 	uncommitted msgqueue.Queue
 	header, out []byte
+	// full says that the last append was refused.
+	full bool
 	// err is final. Back pressure is no error.
 	err error
 }
@@ -121,11 +123,8 @@ func (w *logWriter) positionAfter(length int) int64 {
 }
 
 func (w *logWriter) offer(head, body []byte) (end int64, ok bool) {
-	end, err := w.pub.Offer(head, body)
-	if err != nil && errors.Is(err, stream.ErrAdminAction) {
-		end, err = w.pub.Offer(head, body)
-	}
-	if err != nil {
+	end, err := stream.Offer(w.pub, head, body)
+	if w.full = err != nil; w.full {
 		w.note(err)
 	}
 	return end, err == nil

@@ -168,7 +168,7 @@ func (m *Module) Recovered() bool { return m.recovered }
 
 // Due says how soon a timer expires, so that a sleeping loop can wake for it.
 func (m *Module) Due(now time.Time) time.Duration {
-	if deadline, ok := m.state.timers.earliest(); ok && m.leader != nil && m.leader.accepting() {
+	if deadline, ok := m.state.timers.earliest(); ok && m.leader != nil && m.leader.accepting() && !m.leader.log.full {
 		ticks := min(max(deadline, m.timestamp(now))-m.timestamp(now), int64(time.Second/m.cfg.TimeUnit))
 		return time.Duration(ticks) * m.cfg.TimeUnit
 	}

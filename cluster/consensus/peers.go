@@ -49,7 +49,7 @@ func (p *peer) send(message []byte) bool {
 	if p.pub == nil {
 		return false
 	}
-	_, err := clusterenv.Offer(p.pub, message, nil)
+	_, err := stream.Offer(p.pub, message, nil)
 	return err == nil
 }
 

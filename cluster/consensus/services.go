@@ -125,7 +125,7 @@ func (s *services) handle(template int, message []byte) (err error) {
 	case clustermsg.ClusterMembersQueryID:
 		var query clustermsg.ClusterMembersQuery
 		if _, err = query.Decode(message); err == nil {
-			_, err = clusterenv.Offer(s.pub, s.m.describeMembers(query), nil)
+			_, err = stream.Offer(s.pub, s.m.describeMembers(query), nil)
 		}
 	}
 	return err

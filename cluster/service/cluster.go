@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/skein/skein/internal/routine"
+	"github.com/skein/skein/internal/stream"
 )
 
 // ErrInterrupted is returned by whatever was waiting when the member stopped.
@@ -86,7 +87,11 @@ func (c *Cluster) Idle() error { return c.container.routine.Yield() }
 
 func (c *Cluster) insist(attempt func() error) error {
 	for {
-		if err := attempt(); err == nil || !errors.Is(err, ErrRetry) {
+		err := attempt()
+		if err != nil && errors.Is(err, stream.ErrAdminAction) {
+			err = attempt()
+		}
+		if err == nil || !errors.Is(err, ErrRetry) {
 			// The callback may wait before its batch ends, and the loop must not sleep on this request.
 			c.container.routine.Worked(1)
 			return err

@@ -27,6 +27,8 @@ AERON_* variables, in that order of precedence.`,
 			return err
 		}
 		properties := set.Select(driver.PropertyNames()...)
+		// One file, or one environment, often serves the driver and all of its clients.
+		set.DeclareUnder("aeron.archive.", "aeron.cluster.", "aeron.pre.touch.")
 		set.WarnUnknown(slog.Default())
 		d, err := driver.Start(driver.Config{Stock: *stock, Properties: properties})
 		if err != nil {

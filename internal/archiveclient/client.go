@@ -128,7 +128,7 @@ func (c *Client) end(cause error) {
 	if c.requests != nil {
 		if c.sessionID != Null {
 			// If this is lost, the archive ends the session when it sees the publication close.
-			_, _ = c.requests.Offer((&archivemsg.CloseSessionRequest{ControlSessionID: c.sessionID}).Append(nil), nil)
+			_, _ = stream.Offer(c.requests, (&archivemsg.CloseSessionRequest{ControlSessionID: c.sessionID}).Append(nil), nil)
 		}
 		c.requests.Close()
 	}
@@ -199,7 +199,7 @@ func offer(to stream.Publication, request []byte) (sent bool, err error) {
 	if limit := to.Info().MaxMessageLength; len(request) > limit {
 		return false, fmt.Errorf("it has %d bytes, and the request channel's term length allows %d", len(request), limit)
 	}
-	_, err = to.Offer(request, nil)
+	_, err = stream.Offer(to, request, nil)
 	if errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected) {
 		return false, nil
 	}

@@ -104,7 +104,7 @@ func (c *session) sendEncoded(msg []byte) {
 
 // offer reports false if the message should be offered again.
 func (c *session) offer(msg []byte) bool {
-	_, err := c.pub.Offer(msg, nil)
+	_, err := stream.Offer(c.pub, msg, nil)
 	switch {
 	case errors.Is(err, stream.ErrRetry) || errors.Is(err, stream.ErrNotConnected):
 		return false

@@ -84,7 +84,7 @@ func (k *asker) ask() (*answer, error) {
 	}
 	err := a.r.Await("an answer from "+k.endpoints[0], a.cfg.ResponseTimeout, func() (bool, error) {
 		if k.unsent != nil {
-			if _, err := clusterenv.Offer(k.pub, k.unsent, nil); err == nil {
+			if _, err := stream.Offer(k.pub, k.unsent, nil); err == nil {
 				k.unsent = nil
 				a.r.Worked(1)
 			}

@@ -20,7 +20,7 @@ func (c *Client) Offer(message []byte) error {
 	if limit := c.ingress.maxMessage - headerLength; len(message) > limit {
 		return fmt.Errorf("%w: %d bytes, but the ingress channel's term-length allows %d", ErrTooLong, len(message), limit)
 	}
-	if _, err := c.ingress.publication.Offer(c.header, message); err != nil {
+	if _, err := stream.Offer(c.ingress.publication, c.header, message); err != nil {
 		return c.writeFailed(err)
 	}
 	c.sent++

@@ -53,7 +53,7 @@ func (e *Egress) Backlog() int { return e.backlog.Size() }
 // Send does nothing unless the egress is open. After an error it is not, so nothing follows a lost message.
 func (e *Egress) Send(head, body []byte) error {
 	if e.pub != nil && e.backlog.Len() == 0 {
-		if _, err := Offer(e.pub, head, body); err == nil || e.isFinal(err) {
+		if _, err := stream.Offer(e.pub, head, body); err == nil || e.isFinal(err) {
 			return err
 		}
 	}

@@ -88,7 +88,7 @@ func (w *SnapshotWriter) Write(message []byte) error {
 	if w.err != nil {
 		return w.err
 	}
-	position, err := Offer(w.pub, message, nil)
+	position, err := stream.Offer(w.pub, message, nil)
 	if err != nil && errors.Is(err, stream.ErrRetry) {
 		position, err = w.insist(message)
 	}
@@ -103,7 +103,7 @@ func (w *SnapshotWriter) Write(message []byte) error {
 
 func (w *SnapshotWriter) insist(message []byte) (position int64, err error) {
 	err = w.r.Await("room in the snapshot's publication", ArchiveTimeout, func() (bool, error) {
-		if position, err = Offer(w.pub, message, nil); errors.Is(err, stream.ErrRetry) {
+		if position, err = stream.Offer(w.pub, message, nil); errors.Is(err, stream.ErrRetry) {
 			return false, nil
 		}
 		return true, err

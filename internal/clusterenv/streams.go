@@ -27,15 +27,6 @@ func (e *Env) Publish(r *routine.Routine, channel string, streamID int32) (strea
 	})
 }
 
-// Offer tries once more after a term has rotated, which is no sign of congestion.
-func Offer(pub stream.Publication, head, body []byte) (int64, error) {
-	position, err := pub.Offer(head, body)
-	if err != nil && errors.Is(err, stream.ErrAdminAction) {
-		return pub.Offer(head, body)
-	}
-	return position, err
-}
-
 // Template returns the template id of a message in the cluster's schema.
 func Template(message []byte) (int, error) {
 	header, err := sbe.ReadHeader(message)

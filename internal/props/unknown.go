@@ -41,6 +41,16 @@ func (s *Set) WarnUnknown(log *slog.Logger) {
 	}
 }
 
+// DeclareUnder makes known every given setting whose name starts with one of the prefixes, for a program that
+// shares its settings with others which it cannot speak for.
+func (s *Set) DeclareUnder(prefixes ...string) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(s.values)), slices.Collect(maps.Keys(s.variables))) {
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(Variable(name), Variable(prefix)) }) {
+			s.Declare(name)
+		}
+	}
+}
+
 // isOurs also catches near misses: AERON_DIR, or -Daeron.dir pasted into a file.
 func isOurs(name string) bool {
 	name = strings.TrimPrefix(Variable(name), "-D")

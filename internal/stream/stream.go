@@ -4,7 +4,11 @@
 // one goroutine at a time. Close may be called twice, and a closed object stays safe to call.
 package stream
 
-import "github.com/skein/skein/internal/msgqueue"
+import (
+	"errors"
+
+	"github.com/skein/skein/internal/msgqueue"
+)
 
 // Client adds publications, subscriptions and counters on one media driver.
 type Client interface {
@@ -116,4 +120,14 @@ func ImageBySession(sub Subscription, sessionID int32) Image {
 		}
 	}
 	return nil
+}
+
+// Offer tries once more after a term has rotated. Nothing announces the end of that, so a loop that took it
+// for back pressure would sleep.
+func Offer(pub Publication, head, body []byte) (int64, error) {
+	position, err := pub.Offer(head, body)
+	if err != nil && errors.Is(err, ErrAdminAction) {
+		return pub.Offer(head, body)
+	}
+	return position, err
 }
