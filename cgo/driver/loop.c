@@ -8,6 +8,7 @@
 
 // Bounds one Send, so that a fast publisher on another thread cannot hold the loop.
 #define MAX_SEND_ROUNDS 32
+#define MAX_CONDUCT_ROUNDS 8
 
 static void rest_resource_agent(void *state, int work)
 {
@@ -107,10 +108,23 @@ static int send_feedback(skein_hook_t *hook)
     return is_due ? aeron_driver_receiver_do_work(receiver) : 0;
 }
 
+// A command takes the conductor several cycles. With many streams, a whole pass for each would be slow.
+static bool has_command_to_run(aeron_driver_conductor_t *conductor)
+{
+    const bool has_command = NULL != conductor->client_command || NULL != conductor->driver_command ||
+        aeron_mpsc_rb_size(&conductor->to_driver_commands) > 0;
+    return has_command && 0 == aeron_spsc_rb_size(&conductor->context->native_resource_agent_command_queue);
+}
+
 int skein_conduct(skein_hook_t *hook)
 {
     aeron_driver_conductor_t *conductor = &hook->driver->conductor;
-    const void *client_command = conductor->client_command, *driver_command = conductor->driver_command;
-    const int work = discount_waiting(hook, aeron_driver_conductor_do_work(conductor), client_command, driver_command);
+    int work = 0, rounds = 0;
+    do
+    {
+        const void *client_command = conductor->client_command, *driver_command = conductor->driver_command;
+        work += discount_waiting(hook, aeron_driver_conductor_do_work(conductor), client_command, driver_command);
+    }
+    while (work > 0 && ++rounds < MAX_CONDUCT_ROUNDS && has_command_to_run(conductor));
     return work + send_feedback(hook);
 }
