@@ -3,7 +3,7 @@
 PKGS ?= ./...
 PREFIX ?= /usr/local
 # Packages that share memory with C or among goroutines run a second time under the race detector.
-RACE_PKGS ?= $(wildcard ./cgo ./archive ./cluster/client ./internal/host ./internal/loop ./internal/native ./internal/props)
+RACE_PKGS ?= $(wildcard ./cgo ./archive ./cluster ./internal/loop ./internal/native ./internal/props)
 # One package at a time: many tests run whole clusters, whose time-outs a starved machine would trip.
 TEST_FLAGS ?= -p 1 -timeout 15m
 
