@@ -34,3 +34,11 @@ func TestMemberListIsReadAsPeopleTypeIt(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 	}
 }
+
+func TestLogChannelWithAFixedControlPortIsRefused(t *testing.T) {
+	members, err := ParseMembers("0,localhost:1,localhost:2,localhost:3,localhost:4,localhost:5")
+	require.NoError(t, err)
+	seat := Seat{Members: members}
+	require.NoError(t, Config{LogChannel: "aeron:udp?control=localhost:0"}.Validate(seat))
+	require.ErrorContains(t, Config{LogChannel: "aeron:udp?control=localhost:9"}.Validate(seat), "control=localhost:9, but its port must be 0")
+}

@@ -15,6 +15,8 @@ import (
 // errSuperseded matches news of a later term or of a leader that has stepped down: nothing has failed here.
 var errSuperseded = errors.New("the term is over")
 
+const purgedAdvice = "if the leader has purged that part of its log, seed this member with skein backup restore --join"
+
 // follower follows one leader for one term. It first makes its log match the leader's up to the term's base.
 // Only then does it enter the term, report positions in it, and believe what the leader calls committed.
 type follower struct {
@@ -183,10 +185,15 @@ func (f *follower) copy(stop int64) error {
 	if err == nil && log.end != stop {
 		err = fmt.Errorf("it ended at %d", log.end)
 	}
-	if err != nil {
-		return fmt.Errorf("copy the log up to %d from member %d: %w", stop, f.leader.ID, err)
+	// A copy into an empty log begins wherever its source does.
+	if log.start > m.applier.position {
+		return fatal(fmt.Errorf("member %d's log begins at %d, after this member's position %d: empty this member's directory and, %s",
+			f.leader.ID, log.start, m.applier.position, purgedAdvice))
 	}
-	return nil
+	if err != nil && !errors.Is(err, errSuperseded) {
+		return fmt.Errorf("copy the log up to %d from member %d: %w: check its archive, or %s", stop, f.leader.ID, err, purgedAdvice)
+	}
+	return err
 }
 
 func (f *follower) report(term, position int64, flags uint8) {

@@ -112,7 +112,7 @@ func (f *follower) awaitCatchup() error {
 	m.enter(Follower, FollowerCatchupAwait)
 	// The leader ignores a repeat while its replay runs, and starts another if that has failed.
 	var next time.Time
-	return f.awaitImage(func() {
+	err := f.awaitImage(func() {
 		_, port, err := net.SplitHostPort(f.sub.ResolvedEndpoint())
 		if err != nil || m.now.Before(next) {
 			return
@@ -125,6 +125,10 @@ func (f *follower) awaitCatchup() error {
 		f.leader.send(request.Append(nil))
 		f.r.Worked(1)
 	})
+	if errors.Is(err, routine.ErrTimeout) {
+		return fmt.Errorf("%w from %d: check the catchup endpoint, or %s", err, m.ledger.end, purgedAdvice)
+	}
+	return err
 }
 
 func (f *follower) awaitImage(meanwhile func()) error {

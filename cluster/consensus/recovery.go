@@ -54,8 +54,8 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 	}
 	if start.LogPosition < m.ledger.start || start.LogPosition > m.ledger.end {
 		return fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
-			"restore this member's directory, or empty it while the other members are serving, so that it copies the leader's log",
-			start.LogPosition, m.ledger.start, m.ledger.end)
+			"restore this member's directory, or empty it while the other members are serving, so that it copies the leader's log; %s",
+			start.LogPosition, m.ledger.start, m.ledger.end, purgedAdvice)
 	}
 	if set == nil && m.ledger.end > 0 {
 		if err := m.checkFirstEntry(r); err != nil {

@@ -8,18 +8,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// InOwnNetwork reports whether the test is in a network namespace of its own. If not, it runs the test again
-// in one that the shell commands of setUp have prepared, or skips it where none can be made.
+// InOwnNetwork reports whether the test is in network and mount namespaces of its own. If not, it runs the test again
+// in ones that the shell commands of setUp have prepared, or skips it where none can be made.
 func InOwnNetwork(t *testing.T, setUp string) bool {
 	t.Helper()
 	const marker = "TEST_IN_OWN_NETWORK"
 	if os.Getenv(marker) != "" {
 		return true
 	}
-	if output, err := exec.Command("unshare", "-rn", "sh", "-ec", setUp).CombinedOutput(); err != nil {
+	if output, err := exec.Command("unshare", "-rnm", "sh", "-ec", setUp).CombinedOutput(); err != nil {
 		t.Skipf("cannot make a network namespace: %v: %s", err, output)
 	}
-	cmd := exec.Command("unshare", "-rn", "sh", "-ec", setUp+`; exec "$@"`, "sh", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command("unshare", "-rnm", "sh", "-ec", setUp+`; exec "$@"`, "sh", os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), marker+"=true")
 	inner := StartCmd(t, cmd)
 	require.NoError(t, inner.Wait())

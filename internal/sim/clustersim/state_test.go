@@ -179,3 +179,21 @@ func TestAClientLearnsThatAFullRestartHasClosedItsSession(t *testing.T) {
 		s.user.exchange(request{})
 	})
 }
+
+func TestTimersNeitherStallCatchupNorFireTwiceAfterASnapshot(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		absent := s.others(s.first)[0]
+		absent.Crash()
+		s.user.exchange(request{TimerMillis: 100}, request{TimerMillis: 60000})
+		s.pass(time.Second)
+		absent.start()
+		s.await("the catch-up", s.settled)
+		require.Len(s.t, absent.services[0].Timers, 1)
+
+		s.snapshot()
+		s.restartAll()
+		s.await("every member", s.settled)
+		require.Len(s.t, absent.services[0].Timers, 1)
+		s.await("the pending timer", func() bool { return s.settled() && len(absent.services[0].Timers) == 0 })
+	})
+}
