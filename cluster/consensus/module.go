@@ -58,7 +58,7 @@ type Module struct {
 
 	statusMu sync.Mutex
 	status   Status
-	// staged is status as the module last wrote it, so that an unchanged one takes no lock.
+	// staged holds Role, Election and Snapshots, which publishStatus completes. Only the polling goroutine uses it.
 	staged Status
 }
 

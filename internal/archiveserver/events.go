@@ -1,8 +1,6 @@
 package archiveserver
 
 import (
-	"errors"
-
 	"github.com/skein/skein/internal/codec/archivemsg"
 	"github.com/skein/skein/internal/stream"
 )
@@ -16,10 +14,7 @@ type events struct {
 
 func (e *events) offer(msg []byte) bool {
 	e.scratch = msg
-	_, err := e.pub.Offer(msg, nil)
-	if errors.Is(err, stream.ErrAdminAction) {
-		_, err = e.pub.Offer(msg, nil)
-	}
+	_, err := stream.Offer(e.pub, msg, nil)
 	return err == nil
 }
 

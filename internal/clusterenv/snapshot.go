@@ -1,6 +1,7 @@
 package clusterenv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,12 +59,12 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 
 	w := &SnapshotWriter{r: r, pub: pub}
 	if err := write(w); err != nil || w.err != nil {
-		return None, firstError(err, w.err)
+		return None, cmp.Or(err, w.err)
 	}
 	err = r.Await("the snapshot to be recorded", ArchiveTimeout, func() (bool, error) {
 		position, active := counter.Get()
 		if !active {
-			return false, firstError(watch.Err, errors.New("recording stopped unexpectedly"))
+			return false, cmp.Or(watch.Err, errors.New("recording stopped unexpectedly"))
 		}
 		return position >= pub.Position(), nil
 	})
@@ -71,13 +72,6 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 		return None, err
 	}
 	return counter.RecordingID, nil
-}
-
-func firstError(first, second error) error {
-	if first != nil {
-		return first
-	}
-	return second
 }
 
 // MaxMessageLength is the most that one Write takes.
@@ -145,7 +139,7 @@ func (a *Archive) LoadSnapshot(r *routine.Routine, recordingID int64, read func(
 	defer replay.Close()
 	s := newSnapshotReader(r, replay)
 	err = read(s)
-	return firstError(s.err, err)
+	return cmp.Or(s.err, err)
 }
 
 func newSnapshotReader(r *routine.Routine, replay *Replay) *SnapshotReader {
@@ -197,7 +191,7 @@ func (s *SnapshotReader) ReadMarked(typeID int64, appVersion int32, visit func(t
 		case err != nil:
 		case template == clustermsg.SnapshotMarkerID:
 			_, err = marker.Decode(message)
-			err = firstError(err, checkMarker(&marker, typeID, appVersion))
+			err = cmp.Or(err, checkMarker(&marker, typeID, appVersion))
 			if err == nil && begun && marker.Mark == clustermsg.SnapshotMarkEnd {
 				return Unit(marker.TimeUnit), nil
 			}

@@ -1,6 +1,8 @@
 package clusterenv
 
 import (
+	"cmp"
+
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/stream"
 )
@@ -11,12 +13,12 @@ func ReadSnapshotFrom(r *routine.Routine, image stream.Image, fault func() error
 	if err := read(s); s.err == nil {
 		return err
 	}
-	return firstError(fault(), s.err)
+	return cmp.Or(fault(), s.err)
 }
 
 // WriteSnapshotTo is TakeSnapshot for a publication that no archive records.
 func WriteSnapshotTo(r *routine.Routine, pub stream.Publication, write func(*SnapshotWriter) error) error {
 	w := &SnapshotWriter{r: r, pub: pub}
 	err := write(w)
-	return firstError(w.err, err)
+	return cmp.Or(w.err, err)
 }
