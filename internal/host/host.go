@@ -5,6 +5,7 @@ package host
 import (
 	"log/slog"
 	"math/rand/v2"
+	"net/netip"
 	"time"
 
 	"github.com/skein/skein/internal/disk"
@@ -27,7 +28,10 @@ type Env struct {
 	NewWorker func() Worker
 	// LookupHost resolves a name to addresses. It may block.
 	LookupHost func(name string) ([]string, error)
-	Log        *slog.Logger
+	// Refusals counts the datagrams to an address that its host has answered with "port unreachable".
+	// It is nil when the driver cannot tell, as when it runs in another process.
+	Refusals func(to netip.AddrPort) int64
+	Log      *slog.Logger
 	// Rand belongs to this agent alone.
 	Rand *rand.Rand
 	PID  int64
