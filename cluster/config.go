@@ -48,6 +48,9 @@ type Config struct {
 	// ExternalServices runs no service here. Start waits for ServiceCount of them to join from other processes.
 	ExternalServices bool
 
+	// HTTP is the host:port of the member's monitoring endpoints. There are none without it.
+	HTTP string
+
 	// Properties are further settings under Java's names, for the driver and the archive too.
 	// They and the AERON_* variables apply where a field above is zero.
 	Properties map[string]string

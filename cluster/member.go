@@ -90,6 +90,9 @@ func (m *Member) assemble(l *loop.Loop, r *loop.Runner, p *plan) (_ loop.Plan, e
 			gauge = new(clusterenv.Gauge)
 		}
 	}
+	if err := m.serveHTTP(l, r, p); err != nil {
+		return loop.Plan{}, err
+	}
 	if !p.hasModule {
 		return loop.Plan{Core: []loop.Step{services.alone(r.Ready)}}, nil
 	}

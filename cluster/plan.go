@@ -32,6 +32,7 @@ type plan struct {
 	wiring    clusterenv.Wiring
 
 	dir, servicesDir string
+	httpAddress      string
 }
 
 type seatedService struct {
@@ -52,6 +53,7 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 		wiring:  clusterenv.ReadWiring(settings),
 		archive: archiveserver.ConfigFrom(settings), consensus: readConsensus(cfg.Consensus, settings),
 	}
+	p.httpAddress = cmp.Or(cfg.HTTP, settings.String("skein.http.address", ""))
 	p.wiring.AppVersion |= int32(cfg.AppVersion) << 16
 	p.loop = loop.Config{
 		Driver:   driver.Config{Properties: settings.Select(driver.PropertyNames()...)},
