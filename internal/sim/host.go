@@ -62,10 +62,12 @@ func (h *Host) Crash() {
 }
 
 // PowerCut is a crash that also destroys a seeded part of what was not synced.
+// The host refuses no datagram until it starts a driver again.
 func (h *Host) PowerCut() {
 	h.log.Info("power cut")
 	h.Crash()
 	h.Disk.PowerCut()
+	h.world.Network.SetPower(h.Addr, false)
 }
 
 // Pause freezes the driver and every process. Datagrams wait for them.

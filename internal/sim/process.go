@@ -17,6 +17,8 @@ import (
 type Process struct {
 	// OnError, when set, hears of an agent's final error, after which the process has stopped.
 	OnError func(error)
+	// SeparateDriver makes Env describe a driver in another process, which cannot tell of refusals.
+	SeparateDriver bool
 
 	host    *Host
 	pid     int64
@@ -52,7 +54,7 @@ func (p *Process) Env(name string) host.Env {
 	w := p.host.world
 	client := p.host.Driver().Connect(p.lane)
 	p.clients = append(p.clients, client)
-	return host.Env{
+	env := host.Env{
 		Streams:   client,
 		Disk:      p.fsys,
 		NewWorker: p.newWorker,
@@ -68,6 +70,10 @@ func (p *Process) Env(name string) host.Env {
 		PID:  p.pid,
 		Now:  w.Now,
 	}
+	if !p.SeparateDriver {
+		env.Refusals = p.host.Driver().Refusals
+	}
+	return env
 }
 
 // Add starts polling an agent. Stop closes agents in the reverse order.

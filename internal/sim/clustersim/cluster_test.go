@@ -52,7 +52,8 @@ type setup struct {
 	apart       bool
 	catchupPort int
 	// mtuStep is added to the MTU for each member id. The log keeps the MTU of its first leader.
-	mtuStep int
+	mtuStep    int
+	filterICMP bool
 }
 
 func plainSetup(seed uint64, members int) setup {
@@ -80,7 +81,7 @@ func newCluster(t *testing.T, s setup) *cluster {
 	c := &cluster{World: sim.New(s.Config), t: t, setup: s}
 	t.Cleanup(c.Close)
 	c.oracle = newOracle(c)
-	c.Network.Tap = c.oracle.checkVotes
+	c.Network.Tap, c.Network.FilterICMP = c.oracle.checkVotes, s.filterICMP
 	c.outside = c.AddHost("outside")
 	var list strings.Builder
 	for id := range s.members {

@@ -77,7 +77,7 @@ func (m *member) start() {
 	m.cluster.Log.Info("start", "host", m.Name)
 	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, m.diskFull
 	m.services, m.containers = nil, nil
-	m.process.OnError = m.onError
+	m.process.OnError, m.process.SeparateDriver = m.onError, m.cluster.setup.apart
 	if err := m.assemble(); err != nil && m.up() {
 		m.onError(errors.Join(err, m.process.Stop()))
 	}

@@ -33,6 +33,7 @@ func randomSetup(seed uint64) setup {
 	s.Driver.BackPressure = pick(random, 0, 0, 0.05)
 	s.consensus.ElectionTimeout = pick(random, time.Second, 200*time.Millisecond)
 	s.services, s.mtuStep = pick(random, 1, 1, 1, 2), pick(random, 0, 32)
+	s.filterICMP = random.IntN(4) == 0
 	return s
 }
 

@@ -68,6 +68,7 @@ type Driver struct {
 	subscriptions []*subscription
 	clients       []*Client
 	counters      counters
+	refusals      map[netip.AddrPort]int64
 }
 
 // socket is a bound port.
@@ -81,10 +82,11 @@ type socket struct {
 func (n *Network) StartDriver(addr netip.Addr, lane *simtime.Lane, cfg Config, log *slog.Logger, wake func()) *Driver {
 	d := &Driver{
 		cfg: cfg, network: n, addr: addr, lane: lane.Child(), log: log, wake: wake,
-		nextSessionID: int32(lane.Rand.Uint32()), sockets: map[uint16]*socket{},
+		nextSessionID: int32(lane.Rand.Uint32()), sockets: map[uint16]*socket{}, refusals: map[netip.AddrPort]int64{},
 	}
 	d.counters.clock = lane.Clock
 	n.machines[addr] = d
+	n.SetPower(addr, true)
 	d.lane.After(time.Duration(lane.Rand.Int64N(int64(cfg.TimerInterval))), d.tick)
 	return d
 }
@@ -127,10 +129,12 @@ func (d *Driver) tick() {
 // command runs in order with every other client's commands, as they share one ring buffer.
 func (d *Driver) command(run func()) { d.commands.Add(d.lane, d.cfg.CommandDelay, run) }
 
-func (d *Driver) receive(p *Packet) {
-	if s := d.sockets[p.To.Port()]; s != nil && (s.addr.Addr().IsUnspecified() || s.addr == p.To) {
+func (d *Driver) receive(p *Packet) (bound bool) {
+	s := d.sockets[p.To.Port()]
+	if bound = s != nil && (s.addr.Addr().IsUnspecified() || s.addr == p.To); bound {
 		s.receive(p)
 	}
+	return bound
 }
 
 func (d *Driver) bind(addr netip.AddrPort, receive func(*Packet)) (*socket, error) {

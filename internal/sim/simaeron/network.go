@@ -58,16 +58,21 @@ type Network struct {
 	Tap func(*Packet)
 	// Drop, when set, discards the datagrams for which it is true.
 	Drop func(*Packet) bool
+	// FilterICMP keeps refusals from passing between machines, as some firewalls do.
+	FilterICMP bool
 
 	clock    *simtime.Clock
 	names    map[string]netip.Addr
 	machines map[netip.Addr]*Driver
+	powered  map[netip.Addr]bool
 	links    map[[2]netip.Addr]*link
 }
 
 type link struct {
 	simtime.Queue
 	cut bool
+	// refusedUntil is when the allowance of refusals along this link will be whole again.
+	refusedUntil time.Duration
 }
 
 var (
@@ -80,7 +85,7 @@ func NewNetwork(clock *simtime.Clock) *Network {
 	return &Network{
 		Conditions: Conditions{Delay: simtime.Range{Min: 50 * time.Microsecond, Max: 500 * time.Microsecond}},
 		clock:      clock, names: map[string]netip.Addr{"localhost": loopback},
-		machines: map[netip.Addr]*Driver{}, links: map[[2]netip.Addr]*link{},
+		machines: map[netip.Addr]*Driver{}, powered: map[netip.Addr]bool{}, links: map[[2]netip.Addr]*link{},
 	}
 }
 
@@ -88,6 +93,7 @@ func NewNetwork(clock *simtime.Clock) *Network {
 func (n *Network) AddName(name string) netip.Addr {
 	count := len(n.names)
 	n.names[name] = netip.AddrFrom4([4]byte{10, 0, byte(count >> 8), byte(count)})
+	n.SetPower(n.names[name], true)
 	return n.names[name]
 }
 
@@ -137,25 +143,34 @@ func (n *Network) resolve(endpoint string) (netip.AddrPort, error) {
 }
 
 func (n *Network) send(from *Driver, port uint16, to netip.AddrPort, p Packet) {
-	source, target, conditions := from.addr, n.machines[to.Addr()], n.Conditions
-	if to.Addr().IsLoopback() {
-		source, target = loopback, from
+	source, addr, conditions := from.addr, to.Addr(), n.Conditions
+	if addr.IsLoopback() {
+		source, addr = loopback, from.addr
 	}
+	target := n.machines[addr]
 	if target == from {
 		conditions = Conditions{Delay: loopbackDelay}
 	}
-	if target == nil || from.lane.Stopped() {
+	if from.lane.Stopped() {
 		return
 	}
 	p.From, p.To = netip.AddrPortFrom(source, port), to
 	if n.Tap != nil {
 		n.Tap(&p)
 	}
-	path := n.link(from.addr, target.addr)
+	path := n.link(from.addr, addr)
 	if path.cut || n.clock.Chance(conditions.Loss) || (n.Drop != nil && n.Drop(&p)) {
 		return
 	}
-	deliver := func() { target.receive(&p) }
+	if target == nil || target.lane.Stopped() {
+		n.refuse(addr, from, to, n.clock.Draw(conditions.Delay))
+		return
+	}
+	deliver := func() {
+		if !target.receive(&p) {
+			n.refuse(addr, from, to, 0)
+		}
+	}
 	if n.clock.Chance(conditions.Reorder) {
 		target.lane.After(conditions.Delay.Max+n.clock.Draw(conditions.Delay), deliver)
 		return
