@@ -59,6 +59,7 @@ type Driver struct {
 	sleep         atomic.Int32 // awake, asleep or woken
 	linger        linger
 	notifiedUntil int64
+	watched       watchList
 
 	stopping   chan struct{}
 	terminated chan struct{}

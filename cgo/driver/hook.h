@@ -23,6 +23,15 @@
 #define SKEIN_MAX_SEGMENTED_BYTES 65000
 
 #define SKEIN_MAX_READY 64
+#define SKEIN_MAX_WATCHED 256
+
+// A remote address whose "port unreachable" answers are counted. An IPv4 address fills the first four bytes.
+typedef struct skein_watched
+{
+    uint8_t address[16];
+    uint16_t port;
+    int64_t refused;
+} skein_watched_t;
 
 typedef struct skein_hook
 {
@@ -48,6 +57,7 @@ typedef struct skein_hook
     int64_t resource_commands_seen;
     int64_t max_sleep_ns;
     bool has_unsent, has_gap;
+    skein_watched_t watched[SKEIN_MAX_WATCHED];
 } skein_hook_t;
 
 // What the hook keeps for each socket, as its transport's bindings_clientd.
@@ -65,6 +75,7 @@ static inline void skein_count(int64_t *counter)
 
 // transport.c
 void skein_install_transport(skein_hook_t *hook, aeron_driver_context_t *context);
+void skein_note_refused(aeron_udp_channel_transport_t *transport, int error);
 
 // send.c
 int skein_transport_send(

@@ -65,7 +65,8 @@ int skein_transport_receive(
         messages[i].msg_hdr.msg_controllen = sizeof(controls[i].bytes);
     }
     const int count = recvmmsg(transport->recv_fd, messages, (unsigned int)capacity, 0, NULL);
-    const int error = errno;
+    const int error = count < 0 ? errno : 0;
+    skein_note_refused(transport, error);
 
     for (int i = 0; i < count && !conductor_is_swamped(socket->hook); i++)
     {

@@ -81,7 +81,7 @@ static int send_runs(
     return runs_sent < 0 ? -1 : (int)sent;
 }
 
-int skein_transport_send(
+static int send_datagrams(
     aeron_udp_channel_data_paths_t *paths, aeron_udp_channel_transport_t *transport,
     struct sockaddr_storage *address, struct iovec *datagrams, size_t count, int64_t *bytes_sent)
 {
@@ -112,4 +112,14 @@ int skein_transport_send(
         skein_count(&socket->hook->refusals);
     }
     return result < 0 ? result : (int)sent + result;
+}
+
+int skein_transport_send(
+    aeron_udp_channel_data_paths_t *paths, aeron_udp_channel_transport_t *transport,
+    struct sockaddr_storage *address, struct iovec *datagrams, size_t count, int64_t *bytes_sent)
+{
+    errno = 0; // Aeron's own send reports a refusal only as a short count
+    const int result = send_datagrams(paths, transport, address, datagrams, count, bytes_sent);
+    skein_note_refused(transport, errno);
+    return result;
 }

@@ -1,6 +1,8 @@
 // Sockets: Aeron opens and closes them, and the hook turns on the offloads that the kernel has.
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/udp.h>
+#include <string.h>
 
 #include "aeron_alloc.h"
 #include "hook.h"
@@ -67,6 +69,28 @@ static int close_socket(aeron_udp_channel_transport_t *transport)
         transport->bindings_clientd = NULL;
     }
     return aeron_udp_channel_transport_close(transport);
+}
+
+// A connected socket reports "port unreachable" once, to whichever send or read comes next.
+void skein_note_refused(aeron_udp_channel_transport_t *transport, int error)
+{
+    const skein_socket_t *socket = transport->bindings_clientd;
+    const struct sockaddr_storage *peer = transport->connected_address;
+    if (ECONNREFUSED != error || NULL == socket || NULL == peer)
+    {
+        return;
+    }
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)peer;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)peer;
+    const bool is_v4 = AF_INET == peer->ss_family;
+    const uint16_t port = ntohs(is_v4 ? v4->sin_port : v6->sin6_port);
+    uint8_t address[16] = { 0 };
+    memcpy(address, is_v4 ? (const void *)&v4->sin_addr : &v6->sin6_addr, is_v4 ? 4 : 16);
+    for (size_t i = 0; i < SKEIN_MAX_WATCHED; i++)
+    {
+        skein_watched_t *watched = &socket->hook->watched[i];
+        watched->refused += port == watched->port && 0 == memcmp(address, watched->address, sizeof(address));
+    }
 }
 
 void skein_install_transport(skein_hook_t *hook, aeron_driver_context_t *context)

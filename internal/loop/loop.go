@@ -89,7 +89,13 @@ func Open(ctx context.Context, cfg Config) (*Loop, error) {
 }
 
 // Env returns the surroundings for one more agent.
-func (l *Loop) Env() host.Env { return native.Env(l.client, l.log, l.Wake) }
+func (l *Loop) Env() host.Env {
+	env := native.Env(l.client, l.log, l.Wake)
+	if l.driver != nil {
+		env.Refusals = l.driver.Refused
+	}
+	return env
+}
 
 // Client is the loop's connection to the driver.
 func (l *Loop) Client() *aeron.Client { return l.client }
