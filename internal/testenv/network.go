@@ -6,7 +6,23 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/skein/skein/internal/netns"
 )
+
+// Network returns n hosts on a network of their own, or skips the test where none can be made.
+func Network(t testing.TB, n int) *netns.Network {
+	t.Helper()
+	network, err := netns.New(n)
+	if err != nil {
+		t.Skip(err)
+	}
+	t.Cleanup(network.Close)
+	if err := network.Switch.Filter(); err != nil {
+		t.Skipf("cannot filter packets: %v", err)
+	}
+	return network
+}
 
 // InOwnNetwork reports whether the test is in network and mount namespaces of its own. If not, it runs the test again
 // in ones that the shell commands of setUp have prepared, or skips it where none can be made.
