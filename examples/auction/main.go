@@ -53,6 +53,7 @@ func (a *auction) Snapshot(w *service.SnapshotWriter) error {
 	return w.WriteMessage(message)
 }
 
+// Restore replaces the best offer, which is all of the state.
 func (a *auction) Restore(r *service.SnapshotReader) error {
 	return binary.Read(r, order, &a.best)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/skein/skein/cluster"
+	"github.com/skein/skein/cluster/client"
 )
 
 const clientUsage = `Client: kv get KEY | set KEY VALUE | add KEY VALUE | cas KEY OLD NEW | del KEY
@@ -56,24 +57,44 @@ func runClient(args []string) error {
 	return nil
 }
 
-func call(ctx context.Context, ingress string, r request) (answer reply, err error) {
+func call(ctx context.Context, ingress string, r request) (reply, error) {
+	c, err := cluster.Connect(ctx, ingress)
+	if err != nil {
+		return reply{}, fmt.Errorf("connect to %s: %w", ingress, err)
+	}
+	defer c.Close()
+	welcome, err := ask(ctx, c, request{Verb: "hello"})
+	if err != nil {
+		return reply{}, err
+	}
+	r.Client, r.Number = welcome.Client, 1
+	answer, err := ask(ctx, c, r)
+	if err == nil && answer.Error == forgotten {
+		err = errors.New(forgotten)
+	}
+	if err != nil {
+		return answer, fmt.Errorf("the request may or may not have been applied: %w", err)
+	}
+	return answer, nil
+}
+
+// ask sends r until it is answered. That is safe because the store runs a numbered request only once.
+func ask(ctx context.Context, c *client.Client, r request) (answer reply, err error) {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return answer, err
 	}
-	c, err := cluster.Connect(ctx, ingress)
-	if err != nil {
-		return answer, fmt.Errorf("connect to %s: %w", ingress, err)
+	for again := true; again; again = errors.Is(err, client.ErrLeaderChanged) {
+		// The answers to repeats of earlier requests are skipped.
+		for err = c.Send(ctx, data); err == nil; {
+			var message client.Message
+			if message, err = c.Receive(ctx, nil); err == nil {
+				err = json.Unmarshal(message.Data, &answer)
+			}
+			if err == nil && answer.Number == r.Number {
+				return answer, nil
+			}
+		}
 	}
-	defer c.Close()
-	if err := c.Send(ctx, data); err != nil {
-		return answer, err
-	}
-	message, err := c.Receive(ctx, nil)
-	if err != nil {
-		// Sending it again could apply it twice.
-		return answer, fmt.Errorf("the request may or may not have been applied: %w", err)
-	}
-	err = json.Unmarshal(message.Data, &answer)
 	return answer, err
 }

@@ -14,6 +14,9 @@ import (
 
 // request and reply travel as JSON, which is easy to read and not fast.
 type request struct {
+	// Client is the id that the verb "hello" gave. Number counts that client's requests from 1, one at a time.
+	Client, Number int64
+
 	Verb, Key string
 	// Old is what cas expects to find.
 	Old, Value string
@@ -22,6 +25,8 @@ type request struct {
 }
 
 type reply struct {
+	// Client and Number are the request's, or for "hello" the new id and zero.
+	Client, Number int64
 	// Value is what the key held before the request.
 	Value string
 	Error string
@@ -44,21 +49,25 @@ type store struct {
 	entries map[string]entry
 	// expiring holds the key of each timer.
 	expiring map[int64]string
+	callers  callers
 }
 
-func newStore() *store { return &store{entries: map[string]entry{}, expiring: map[int64]string{}} }
+func newStore() *store {
+	return &store{entries: map[string]entry{}, expiring: map[int64]string{}, callers: callers{}}
+}
 
 func (s *store) Apply(c *service.Cluster, m *service.Message) error {
 	var (
 		r      request
 		answer reply
 	)
-	err := json.Unmarshal(m.Data, &r)
-	if err == nil {
-		answer.Value, err = s.execute(c, r)
-	}
-	if err != nil {
+	switch err := json.Unmarshal(m.Data, &r); {
+	case err != nil:
 		answer.Error = err.Error()
+	case r.Verb == "hello":
+		answer = s.callers.admit(c.LogPosition())
+	default:
+		answer = s.callers.once(r, c.LogPosition(), func() (string, error) { return s.execute(c, r) })
 	}
 	data, err := json.Marshal(answer)
 	m.Reply(data)
@@ -127,9 +136,13 @@ func (s *store) TimerFired(_ *service.Cluster, id int64) error {
 	return nil
 }
 
-// Snapshot goes in order of key, so that every member writes the same bytes. The cluster saves the timers.
+// Snapshot writes a line with the clients and a line for each entry. Both are sorted, so that every member writes
+// the same bytes. The cluster saves the timers.
 func (s *store) Snapshot(w *service.SnapshotWriter) error {
 	out := json.NewEncoder(w)
+	if err := out.Encode(s.callers.byAge()); err != nil {
+		return err
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.entries)) {
 		if err := out.Encode(s.entries[key]); err != nil {
 			return err
@@ -138,8 +151,18 @@ func (s *store) Snapshot(w *service.SnapshotWriter) error {
 	return nil
 }
 
+// Restore replaces whatever the store holds.
 func (s *store) Restore(r *service.SnapshotReader) error {
-	for in := json.NewDecoder(r); ; {
+	*s = *newStore()
+	in := json.NewDecoder(r)
+	var known []caller
+	if err := in.Decode(&known); err != nil {
+		return err
+	}
+	for _, c := range known {
+		s.callers[c.Last.Client] = c
+	}
+	for {
 		var e entry
 		if err := in.Decode(&e); errors.Is(err, io.EOF) {
 			return nil
