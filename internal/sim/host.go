@@ -21,6 +21,8 @@ type Host struct {
 	lane      *simtime.Lane
 	driver    *simaeron.Driver
 	processes []*Process
+
+	clockOffset time.Duration
 }
 
 // AddHost adds a machine with an empty disk.
@@ -76,10 +78,14 @@ func (h *Host) Pause(duration time.Duration) {
 	h.log.Info("pause", "duration", duration)
 	h.lane.Pause(duration)
 	if duration > h.world.cfg.Driver.ClientTimeout {
-		for _, p := range h.processes {
-			for _, client := range p.clients {
-				h.lane.After(0, client.TimeOut)
-			}
+		h.timeOutClients()
+	}
+}
+
+func (h *Host) timeOutClients() {
+	for _, p := range h.processes {
+		for _, client := range p.clients {
+			h.lane.After(0, client.TimeOut)
 		}
 	}
 }

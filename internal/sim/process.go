@@ -31,6 +31,7 @@ type Process struct {
 
 	soon, idle *simtime.Alarm
 	woken      bool
+	lastWoken  time.Duration
 }
 
 // Agent is a host.Agent that a process polls.
@@ -68,7 +69,7 @@ func (p *Process) Env(name string) host.Env {
 		Log:  p.host.log.With("agent", name),
 		Rand: rand.New(rand.NewPCG(w.Rand.Uint64(), w.Rand.Uint64())),
 		PID:  p.pid,
-		Now:  w.Now,
+		Now:  p.host.Now,
 	}
 	if !p.SeparateDriver {
 		env.Refusals = p.host.Driver().Refusals
@@ -130,17 +131,18 @@ func (a *Agent) Close() error {
 
 func (p *Process) wake() {
 	if !p.woken {
-		p.woken = true
+		p.woken, p.lastWoken = true, p.lane.Elapsed()
 		p.soon.Within(p.lane.Draw(p.host.world.cfg.PollDelay))
 	}
 }
 
 func (p *Process) poll() {
 	p.woken = false
-	p.idle.Within(p.lane.Draw(p.host.world.cfg.IdleDelay))
+	cfg := &p.host.world.cfg
+	p.idle.Within(p.lane.Draw(cfg.IdleDelay) + min(2*(p.lane.Elapsed()-p.lastWoken), cfg.IdleBackoff))
 	p.order = append(p.order[:0], p.agents...)
 	p.lane.Rand.Shuffle(len(p.order), func(i, j int) { p.order[i], p.order[j] = p.order[j], p.order[i] })
-	now := p.lane.Now()
+	now := p.host.Now()
 	for _, a := range p.order {
 		if p.lane.Elapsed() < a.resume || !slices.Contains(p.agents, a) {
 			continue

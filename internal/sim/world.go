@@ -22,6 +22,8 @@ type Config struct {
 	PollDelay simtime.Range
 	// IdleDelay lies between the polls of a process that has nothing to do.
 	IdleDelay simtime.Range
+	// IdleBackoff is the most that is added to IdleDelay as a process stays idle. It saves polls, and makes deadlines late.
+	IdleBackoff time.Duration
 	// TaskDelay comes before a worker's task runs, and again before its result is seen.
 	TaskDelay simtime.Range
 	// Trace receives every log record at TraceLevel or above, stamped with simulated time. Nil discards them.

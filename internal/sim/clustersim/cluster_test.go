@@ -1,9 +1,11 @@
 package clustersim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -22,20 +24,26 @@ var (
 	trace     = flag.Bool("trace", false, "print the trace")
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Worlds are small and short-lived, so by default the collector would run several times for each.
+	debug.SetGCPercent(1000)
+	goleak.VerifyTestMain(m)
+}
 
 // forSeeds runs check for the seeds that the flags ask for, or else for the usual number from 1.
 func forSeeds(t *testing.T, usual int, check func(t *testing.T, seed uint64)) {
-	if *seedCount > 0 {
-		usual = *seedCount
-	} else if *firstSeed > 0 {
-		usual = 1
-	}
-	for i := range uint64(usual) {
+	for i := range seedsToRun(usual) {
 		seed := max(*firstSeed, 1) + i
 		// Not in parallel: the testing package keeps finished parallel tests, and with them their worlds.
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { check(t, seed) })
 	}
+}
+
+func seedsToRun(usual int) uint64 {
+	if *firstSeed > 0 {
+		usual = 1
+	}
+	return uint64(cmp.Or(*seedCount, usual))
 }
 
 // patience is simulated time. It covers the longest chain of time-outs that a healed cluster may have to sit out.
@@ -54,10 +62,14 @@ type setup struct {
 	// mtuStep is added to the MTU for each member id. The log keeps the MTU of its first leader.
 	mtuStep    int
 	filterICMP bool
+	// clientPace is the users' keep-alive interval, and restartDelay the supervisor's wait.
+	clientPace, restartDelay time.Duration
+	maxIOLength              int32
 }
 
 func plainSetup(seed uint64, members int) setup {
 	s := setup{Config: sim.DefaultConfig(seed), members: members, services: 1, termLength: 64 << 10, mtu: 1408, catchupPort: 9003}
+	s.clientPace, s.restartDelay, s.maxIOLength = time.Second, time.Second, 32<<10
 	s.consensus = consensus.Config{HeartbeatTimeout: 2 * time.Second, AnonymousClients: true}
 	if *trace {
 		s.Trace = os.Stdout
@@ -68,16 +80,18 @@ func plainSetup(seed uint64, members int) setup {
 // cluster is a simulated cluster and the record against which it is checked.
 type cluster struct {
 	*sim.World
-	t       *testing.T
+	t       testing.TB
 	setup   setup
 	list    consensus.Members
 	members []*member
 	outside *sim.Host
 	users   []*user
 	oracle  oracle
+	// starts counts the members' starts.
+	starts int
 }
 
-func newCluster(t *testing.T, s setup) *cluster {
+func newCluster(t testing.TB, s setup) *cluster {
 	c := &cluster{World: sim.New(s.Config), t: t, setup: s}
 	t.Cleanup(c.Close)
 	c.oracle = newOracle(c)
@@ -168,12 +182,35 @@ func (c *cluster) split(group ...*member) {
 }
 
 // settled reports that every member serves in one term, and has applied all that anyone ever has.
-func (c *cluster) settled() bool {
+func (c *cluster) settled() bool { return c.settledAmong(c.members) }
+
+func (c *cluster) settledAmong(members []*member) bool {
 	leader := c.leader()
-	return leader != nil && !slices.ContainsFunc(c.members, func(m *member) bool {
+	return leader != nil && !slices.ContainsFunc(members, func(m *member) bool {
 		return !m.serving() || m.status.Term != leader.status.Term || m.status.CommitPosition != leader.status.AppendPosition ||
 			m.applied() != len(c.oracle.history)
 	})
+}
+
+// probe checks that a new client gets a reply in time. It resumes a cluster that was left suspended.
+func (c *cluster) probe(what string, bound time.Duration) {
+	c.t.Helper()
+	u := c.addUser()
+	u.send(request{})
+	for end := c.Elapsed() + bound; !c.within(50*time.Millisecond, func() bool { return u.replies > 0 }); {
+		if c.Elapsed() > end {
+			c.fail("no reply from %s within %v", what, bound)
+		}
+		for _, m := range c.members {
+			if m.serving() && m.status.Role == consensus.Leader && m.suspended() {
+				m.toggle(toggleResume)
+			}
+		}
+		if len(u.queue) == 0 && u.idleFor() > c.setup.clientPace {
+			u.send(request{})
+		}
+	}
+	u.stop()
 }
 
 // finish heals everything and checks that the cluster serves, owes nothing, and holds one history on every disk.
@@ -185,22 +222,11 @@ func (c *cluster) finish() {
 		u.stop()
 	}
 	c.startAll()
-	probe := c.addUser()
-	probe.send(request{})
-	c.await("a reply from the healed cluster", func() bool {
-		if leader := c.leader(); leader != nil && leader.suspended() {
-			leader.toggle(toggleResume)
-		}
-		if len(probe.queue) == 0 && probe.idleFor() > time.Second {
-			probe.send(request{})
-		}
-		return probe.replies > 0
-	})
-	probe.stop()
+	c.probe("the healed cluster", patience)
 	c.await("every member to settle, with no timer, message or session left", func() bool {
 		return c.settled() && c.members[0].services[0].owesNothing()
 	})
-	c.pass(3 * time.Second) // The last snapshots' recordings stop a little after they are listed.
+	c.pass(3 * c.setup.Driver.TimerInterval) // The last snapshots' recordings stop a little after they are listed.
 	for _, m := range c.members {
 		m.checked = 0
 		c.oracle.checkLog(m)

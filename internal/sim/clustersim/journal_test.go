@@ -27,12 +27,19 @@ type request struct {
 var le = binary.LittleEndian
 
 func (r request) encode() []byte {
-	data, _ := binary.Append(nil, le, r)
-	for i := len(data); i < int(r.Length); i++ {
-		data = append(data, byte(i)+byte(r.Number))
+	data, _ := binary.Append(make([]byte, 0, max(r.Length, 16)), le, r)
+	for len(data) < int(r.Length) {
+		data = append(data, filler[byte(len(data))+byte(r.Number):][:min(256, int(r.Length)-len(data))]...)
 	}
 	return data
 }
+
+var filler = func() (counting [512]byte) {
+	for i := range counting {
+		counting[i] = byte(i)
+	}
+	return counting
+}()
 
 func decode(data []byte) (r request) {
 	_, _ = binary.Decode(data, le, &r) // A short message shows up as a wrong number.

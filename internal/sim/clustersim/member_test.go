@@ -53,7 +53,13 @@ type member struct {
 	// checked is how much of the recording has been compared with the committed log.
 	checked int64
 	// mayFail says that a fault has been aimed at this process which it cannot survive.
-	mayFail, diskFull bool
+	mayFail bool
+	// These last over restarts. A damaged member has flipped bits, and a blank one has not served since it lost its disk.
+	diskFull, diskBroken, damaged, blank bool
+	// retired keeps it from being started.
+	retired bool
+	// heldUntil is when its last pause or stall ends.
+	heldUntil time.Duration
 	// killedAlone says that a driver has outlived one of the member's processes.
 	killedAlone bool
 	// wayward keeps the services from sending their messages, and snapshotFault fails each snapshot and restore.
@@ -71,11 +77,12 @@ func (m *member) serving() bool { return m.up() && m.status.Election == consensu
 
 // start assembles a member as cluster.Start does, unless it is running.
 func (m *member) start() {
-	if m.up() {
+	if m.up() || m.retired {
 		return
 	}
 	m.cluster.Log.Info("start", "host", m.Name)
-	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, m.diskFull
+	m.process, m.status, m.mayFail = m.Start(), consensus.Status{}, m.diskFull || m.diskBroken || m.damaged
+	m.cluster.starts++
 	m.services, m.containers = nil, nil
 	m.process.OnError, m.process.SeparateDriver = m.onError, m.cluster.setup.apart
 	if err := m.assemble(); err != nil && m.up() {
@@ -90,7 +97,7 @@ func (m *member) onError(err error) {
 	if !m.mayFail && !orphan && !errors.Is(err, consensus.ErrShutdown) {
 		m.cluster.fail("%s stopped: %v", m.Name, err)
 	}
-	m.cluster.After(time.Second, m.start)
+	m.cluster.After(m.cluster.setup.restartDelay, m.start)
 }
 
 func (m *member) assemble() error {
@@ -110,8 +117,8 @@ func (m *member) assemble() error {
 	}
 
 	archive, err := archiveserver.New(archiveserver.Config{
-		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: c.list.Hosts(),
-		SegmentLength: int32(2 * s.termLength), MaxIOLength: 32 << 10, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
+		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: append(c.list.Hosts(), s.consensus.AllowedHosts...),
+		SegmentLength: int32(2 * s.termLength), MaxIOLength: s.maxIOLength, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
 	}, env("archive").Env)
 	if err != nil {
 		return err
@@ -156,7 +163,7 @@ func (w *watchedModule) Poll(now time.Time) (int, error) {
 	work, err := w.Module.Poll(now)
 	if m, status := w.member, w.Status(); status != m.status && w.process.Alive() {
 		before := m.status
-		m.status = status
+		m.status, m.blank = status, m.blank && status.Election != consensus.ElectionClosed
 		m.cluster.oracle.checkStatus(m, before)
 		if m.onState != nil && status.Election != before.Election {
 			m.onState(status.Election)
@@ -191,6 +198,7 @@ func (m *member) wipe() {
 	m.cluster.Log.Info("wipe", "host", m.Name)
 	m.Crash()
 	m.Disk, m.checked = simdisk.New(m.cluster.Rand.Uint64()), 0
+	m.diskFull, m.diskBroken, m.damaged, m.blank = false, false, false, true
 	maps.DeleteFunc(m.cluster.oracle.votes, func(key [2]int64, _ int32) bool { return key[0] == int64(m.id) })
 }
 

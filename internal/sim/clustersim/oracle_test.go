@@ -1,17 +1,11 @@
 package clustersim
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
-	"slices"
 
 	"github.com/skein/skein/cluster/consensus"
-	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/codec/sbe"
-	"github.com/skein/skein/internal/frame"
-	"github.com/skein/skein/internal/recordinglog"
 	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/sim/simaeron"
 	"github.com/skein/skein/internal/votefile"
@@ -22,6 +16,8 @@ import (
 type oracle struct {
 	cluster *cluster
 	broken  bool
+	// steps counts the election states that members have entered.
+	steps   int
 	leaders map[int64]int
 	// votes holds the candidate that each member has backed, by member and term, and floors the highest term of a yes.
 	votes  map[[2]int64]int32
@@ -29,9 +25,12 @@ type oracle struct {
 	// claims holds each candidate's request, by candidate and term.
 	claims  map[[2]int64]clustermsg.RequestVote
 	history []entry
-	// log is the committed log's frames, and snapshots their payloads by position and service id.
+	// log is the committed log's frames, with zeros where none has been seen yet.
+	// snapshots holds payloads by position and service id.
 	log       []byte
 	snapshots map[[2]int64][]byte
+	// block is for reading files.
+	block []byte
 }
 
 // entry is what a service was given.
@@ -61,6 +60,9 @@ func (o *oracle) checkStatus(m *member, before consensus.Status) {
 	}
 	if now.CommitPosition < before.CommitPosition || now.CommitPosition > now.AppendPosition {
 		o.cluster.fail("%s moved its commit position from %d to %d", m.Name, before.CommitPosition, now.CommitPosition)
+	}
+	if now.Election != before.Election {
+		o.steps++
 	}
 	if now.Election != before.Election || now.CommitPosition > m.checked+16<<10 {
 		o.checkLog(m)
@@ -112,7 +114,7 @@ func (o *oracle) checkBacking(voter, candidate int32, term int64) {
 	o.votes[key] = candidate
 	const termOffset = 24
 	stored := o.cluster.members[voter].Disk.Synced(clusterDir+"/"+votefile.Name, termOffset+8)
-	if !o.cluster.setup.unsynced && (stored == nil || int64(le.Uint64(stored[termOffset:])) < term) {
+	if !o.cluster.setup.unsynced && !o.cluster.members[voter].damaged && (stored == nil || int64(le.Uint64(stored[termOffset:])) < term) {
 		o.cluster.fail("member %d's vote in term %d left before it was durable", voter, term)
 	}
 }
@@ -124,108 +126,9 @@ func (o *oracle) checkEntry(j *journal, e entry) {
 		j.expect(o.history[j.Applied] == e, "entry %d is %+v, but was %+v", j.Applied, e, o.history[j.Applied])
 	default:
 		j.expect(j.Applied == n, "entry %d came before entry %d", j.Applied, n)
-		j.expect(n == 0 || (e.position > o.history[n-1].position && e.time >= o.history[n-1].time), "entry %+v goes back in position or time", e)
+		// Time may step back only when a leader with a slower clock takes over.
+		j.expect(n == 0 || (e.position > o.history[n-1].position && (e.time >= o.history[n-1].time || e.kind == "term")),
+			"entry %+v goes back in position or time", e)
 		o.history = append(o.history, e)
 	}
-}
-
-// archive reads a member's files beside it. Reads change nothing, so they leave the run as it would have been.
-type archive struct {
-	segment.Dir
-	catalog *catalog.Catalog
-	entries []recordinglog.Entry
-}
-
-func (o *oracle) inspect(m *member, check func(*archive) error) {
-	fsys := m.Disk.Mount()
-	a := archive{Dir: segment.Dir{FS: fsys, Path: archiveDir}}
-	var err error
-	if a.entries, err = recordinglog.Read(fsys, clusterDir); err == nil {
-		a.catalog, err = catalog.Open(a.Dir, catalog.Options{ReadOnly: true})
-	}
-	if err == nil {
-		err = check(&a)
-	}
-	if err != nil {
-		o.cluster.fail("%s's files: %v", m.Name, err)
-	}
-}
-
-// read returns frames with their session ids and padding blanked, since those may differ between members.
-func (a *archive) read(recordingID, from, to int64) (frames []byte, err error) {
-	recording, found := a.catalog.Get(recordingID)
-	if !found {
-		return nil, fmt.Errorf("recording %d is not in the catalog", recordingID)
-	}
-	if to < 0 {
-		to = recording.StopPosition
-	}
-	reader := a.NewReader(recording.Layout, from)
-	defer reader.Close()
-	var block []byte
-	for reader.Position() < to {
-		if block, err = reader.Read(block, 32<<10, to); err != nil {
-			return nil, err
-		} else if len(block) == 0 {
-			return nil, reader.Overrun(to)
-		}
-		for f := range segment.Frames(block) {
-			f.SetSessionID(0)
-			frames = append(append(frames, f[:frame.HeaderLength]...), make([]byte, f.Span()-frame.HeaderLength)...)
-			if !f.IsPadding() {
-				copy(frames[len(frames)-f.Span()+frame.HeaderLength:], f.Payload())
-			}
-		}
-	}
-	return frames, nil
-}
-
-// checkLog compares what a member holds to be committed with what the first member to get there held.
-func (o *oracle) checkLog(m *member) {
-	from, to := m.checked, m.status.CommitPosition
-	if from >= to {
-		m.checked = to
-		return
-	}
-	m.checked = to
-	o.inspect(m, func(a *archive) error {
-		first := slices.IndexFunc(a.entries, func(e recordinglog.Entry) bool { return e.Type == recordinglog.Term })
-		if first < 0 {
-			return fmt.Errorf("%d is committed, but no term is listed", to)
-		}
-		frames, err := a.read(a.entries[first].RecordingID, from, to)
-		if err != nil {
-			return err
-		}
-		known := o.log[from:min(int64(len(o.log)), to)]
-		if !bytes.HasPrefix(frames, known) {
-			return fmt.Errorf("the committed log between %d and %d has changed", from, to)
-		}
-		o.log = append(o.log, frames[len(known):]...)
-		return nil
-	})
-}
-
-func (o *oracle) checkSnapshots(m *member) {
-	o.inspect(m, func(a *archive) error {
-		for _, e := range a.entries {
-			if e.Type != recordinglog.Snapshot || e.Invalid {
-				continue
-			}
-			frames, err := a.read(e.RecordingID, 0, -1)
-			if err != nil {
-				return err
-			}
-			payloads := fmt.Appendf(nil, "term %d from %d at %d:", e.TermID, e.TermBase, e.Timestamp)
-			for f := range segment.Frames(frames) {
-				payloads = append(payloads, f.Payload()...)
-			}
-			key := [2]int64{e.LogPosition, int64(e.ServiceID)}
-			if first, known := o.snapshots[key]; known && !bytes.Equal(first, payloads) {
-				return fmt.Errorf("service %d's snapshot at %d differs:\n%.600q\n%.600q", e.ServiceID, e.LogPosition, first, payloads)
-			}
-			o.snapshots[key] = payloads
-		}
-		return nil
-	})
 }

@@ -3,8 +3,8 @@ package clustersim
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -12,29 +12,62 @@ import (
 
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/sim/simaeron"
-	"github.com/skein/skein/internal/sim/simdisk"
 	"github.com/skein/skein/internal/sim/simtime"
 )
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func randomSetup(seed uint64) setup {
+// plan is what a seed decides before its storm begins.
+type plan struct {
+	setup
+	faults int
+	// beat is the scale of the storm's waits. The longest, five beats, outlasts every time-out.
+	beat   time.Duration
+	backup bool
+}
+
+// One storm in longOdds is long and runs on the stock timers.
+const longOdds = 32
+
+func randomPlan(seed uint64) plan {
 	random := rand.New(rand.NewPCG(seed, 1))
-	s := plainSetup(seed, pick(random, 1, 3, 3, 3, 3, 5, 5))
-	s.termLength, s.mtu = pick(random, 64<<10, 64<<10, 256<<10), pick(random, 256, 1408, 1408)
-	s.unsynced, s.apart, s.catchupPort = random.IntN(6) == 0, random.IntN(4) == 0, pick(random, 0, 9003)
-	s.consensus.HeartbeatTimeout = pick(random, time.Second, 2*time.Second, 10*time.Second)
-	s.consensus.StartupCanvassTimeout = 5 * time.Second
+	p := plan{setup: plainSetup(seed, pick(random, 1, 3, 3, 3, 3, 3, 3, 5, 5)), backup: random.IntN(6) == 0}
+	p.termLength, p.mtu = pick(random, 64<<10, 64<<10, 256<<10), pick(random, 256, 1408, 1408)
+	p.unsynced, p.apart, p.catchupPort = random.IntN(6) == 0, random.IntN(4) == 0, pick(random, 0, 9003)
+	p.services, p.mtuStep = pick(random, 1, 1, 1, 2), pick(random, 0, 32)
+	p.filterICMP, p.maxIOLength = random.IntN(4) == 0, pick[int32](random, 4<<10, 4<<10, 32<<10)
+	p.Driver.BackPressure = pick(random, 0, 0, 0.05)
+	p.consensus.AllowedHosts = []string{vaultName}
 	if random.IntN(3) == 0 {
-		s.consensus.Authenticator = longPrincipals
+		p.consensus.Authenticator = longPrincipals
 	}
-	s.TaskDelay.Max = pick(random, time.Millisecond, 5*time.Millisecond, 50*time.Millisecond)
-	s.Driver.CommandDelay.Max = pick(random, 200*time.Microsecond, 3*time.Millisecond, 30*time.Millisecond)
-	s.Driver.BackPressure = pick(random, 0, 0, 0.05)
-	s.consensus.ElectionTimeout = pick(random, time.Second, 200*time.Millisecond)
-	s.services, s.mtuStep = pick(random, 1, 1, 1, 2), pick(random, 0, 32)
-	s.filterICMP = random.IntN(4) == 0
-	return s
+	if random.IntN(longOdds) == 0 {
+		p.makeLong(random)
+	} else {
+		p.makeShort(random)
+	}
+	return p
+}
+
+func (p *plan) makeLong(random *rand.Rand) {
+	p.faults, p.beat, p.IdleBackoff = 25, 3*time.Second, pick(random, 0, 50*time.Millisecond, 50*time.Millisecond)
+	p.consensus.HeartbeatTimeout = pick(random, time.Second, 2*time.Second, 10*time.Second)
+	p.consensus.ElectionTimeout = pick(random, time.Second, 200*time.Millisecond)
+	p.consensus.StartupCanvassTimeout = 5 * time.Second
+	p.TaskDelay.Max = pick(random, time.Millisecond, 5*time.Millisecond, 50*time.Millisecond)
+	p.Driver.CommandDelay.Max = pick(random, 200*time.Microsecond, 3*time.Millisecond, 30*time.Millisecond)
+}
+
+// makeShort shrinks every time-out, so that little of the storm is spent waiting.
+func (p *plan) makeShort(random *rand.Rand) {
+	const ms = time.Millisecond
+	p.faults, p.beat, p.IdleBackoff = 3+random.IntN(6), 500*ms, 40*ms
+	p.clientPace, p.restartDelay = 300*ms, 300*ms
+	c, d := &p.consensus, &p.Driver
+	c.HeartbeatTimeout, c.ElectionTimeout = pick(random, 500*ms, 500*ms, 1000*ms), pick(random, 200*ms, 200*ms, 500*ms)
+	c.StartupCanvassTimeout, c.SessionTimeout, c.TerminationTimeout = time.Second, 1500*ms, time.Second
+	d.TimerInterval, d.Linger, d.ConnectionTimeout, d.ImageTimeout, d.ClientTimeout = 100*ms, 500*ms, time.Second, 2*time.Second, 2*time.Second
+	p.TaskDelay.Max, d.CommandDelay.Max = pick(random, ms, 5*ms, 20*ms), pick(random, ms/5, 3*ms, 10*ms)
 }
 
 // longPrincipals makes every session's opening span several frames.
@@ -45,293 +78,205 @@ var longPrincipals = consensus.AuthenticatorFunc(func(consensus.Attempt) (consen
 // storm throws faults at a cluster under load.
 type storm struct {
 	*cluster
-	calm simaeron.Conditions
-	over bool
+	plan  plan
+	vault *vault
+	calm  simaeron.Conditions
+	over  bool
+	// furthestClock is the greatest offset that any member's clock has had.
+	furthestClock time.Duration
+
+	// struck counts faults by kind, and outcomes what became of damaged members.
+	struck, outcomes map[string]int
+	// recovery is how long a healed majority took to serve.
+	recovery time.Duration
 }
 
-func runStorm(t *testing.T, s setup) *cluster {
-	st := &storm{cluster: newCluster(t, s)}
-	st.calm = st.Network.Conditions
-	st.Log.Info("setup", "members", s.members, "services", s.services, "term_length", s.termLength, "mtu", s.mtu, "unsynced", s.unsynced, "apart", s.apart,
-		"heartbeat_timeout", s.consensus.HeartbeatTimeout, "task_delay", s.TaskDelay.Max, "command_delay", s.Driver.CommandDelay.Max)
-	for range 1 + st.Rand.IntN(3) {
-		st.load(st.addUser())
+func newStorm(t testing.TB, p plan) *storm {
+	s := &storm{cluster: newCluster(t, p.setup), plan: p, struck: map[string]int{}, outcomes: map[string]int{}}
+	s.calm = s.Network.Conditions
+	s.Log.Info("setup", "members", p.members, "services", p.services, "term_length", p.termLength, "mtu", p.mtu, "unsynced", p.unsynced,
+		"apart", p.apart, "filter_icmp", p.filterICMP, "backup", p.backup, "faults", p.faults,
+		"heartbeat_timeout", p.consensus.HeartbeatTimeout, "task_delay", p.TaskDelay.Max, "command_delay", p.Driver.CommandDelay.Max)
+	return s
+}
+
+func (s *storm) run(kinds []faultKind) {
+	if s.plan.backup {
+		s.vault = newVault(s)
 	}
-	// Each seed favours a few kinds of fault, which reaches corners that an even mix would not.
-	all, faults := st.faults(), []func(*member){}
-	for range 2 + st.Rand.IntN(8) {
-		faults = append(faults, pick(st.Rand, all...))
-	}
-	for range 25 {
-		st.pass(st.span())
-		victim := pick(st.Rand, st.members...)
-		if leader := st.leader(); leader != nil && st.Chance(0.4) {
-			victim = leader
-		}
-		if victim.up() {
-			pick(st.Rand, faults...)(victim)
-		}
-		if leader := st.leader(); leader != nil && st.Chance(0.2) {
-			leader.toggle(toggleSnapshot)
+	if s.Chance(0.3) {
+		for _, m := range s.members {
+			s.stepClock(m, s.clockError())
 		}
 	}
-	st.pass(st.span())
-	st.end()
-	st.finish()
+	for range 1 + s.Rand.IntN(3) {
+		s.load(s.addUser())
+	}
+	s.rage(kinds)
+	s.healMajority()
+	s.healAll()
+	s.finish()
+	if s.vault != nil {
+		s.vault.finish()
+	}
 
 	// Whatever was acknowledged must outlast the whole cluster going dark.
-	for _, m := range st.members {
-		st.kill(m)
-	}
-	st.finish()
-	return st.cluster
+	s.killAll(nil)
+	s.finish()
 }
 
-// end disarms every trap and outwaits every pause.
-func (s *storm) end() {
-	s.over, s.Network.Conditions = true, s.calm
-	for _, m := range s.members {
-		m.onState = nil
-		m.Disk.SetHook(nil)
-		m.Disk.SetCapacity(roomyDisk)
-		m.diskFull = false
+func (s *storm) rage(kinds []faultKind) {
+	// Each seed favours a few kinds of fault, which reaches corners that an even mix would not.
+	var favoured []faultKind
+	for range 2 + s.Rand.IntN(8) {
+		favoured = append(favoured, pick(s.Rand, kinds...))
 	}
-	s.Heal()
-	s.pass(longestSpan + 2*time.Second)
+	if s.Chance(0.8) {
+		s.within(2*s.plan.beat, func() bool { return len(s.oracle.history) > 3 })
+	}
+	for range s.plan.faults {
+		s.lull()
+		// A fault that does not fit the moment gives its turn to another.
+		for range 4 {
+			victim, kind := pick(s.Rand, s.members...), pick(s.Rand, favoured...)
+			if leader := s.leader(); leader != nil && s.Chance(0.4) {
+				victim = leader
+			}
+			if victim.up() && (kind.fits == nil || kind.fits(s, victim)) {
+				s.Log.Info("fault", "kind", kind.name, "host", victim.Name)
+				s.struck[kind.name]++
+				kind.strike(s, victim)
+				break
+			}
+		}
+		if leader := s.leader(); leader != nil && s.Chance(0.3) {
+			leader.toggle(toggleSnapshot)
+		}
+		if s.vault != nil && s.Chance(0.3) {
+			s.vault.upset()
+		}
+	}
+	s.lull()
 }
 
-const (
-	longestSpan = 15 * time.Second
-	roomyDisk   = 1 << 40
-)
+// lull waits for the next fault. Half of the time it ends early, just after some step of an election or a recovery.
+func (s *storm) lull() {
+	last := s.oracle.steps + 1 + s.Rand.IntN(12*len(s.members))
+	if early := s.Chance(0.5); s.within(s.span(), func() bool { return early && s.oracle.steps >= last }) {
+		s.pass(s.Draw(simtime.Range{Max: 20 * time.Millisecond}))
+	}
+}
 
 // span is anything from an instant to beyond every time-out.
 func (s *storm) span() time.Duration {
-	longest := pick(s.Rand, 100*time.Millisecond, 3*time.Second, 3*time.Second, longestSpan)
-	return time.Duration(s.Rand.Int64N(int64(longest)))
+	beat := s.plan.beat
+	return time.Duration(s.Rand.Int64N(int64(pick(s.Rand, 100*time.Millisecond, beat, beat, 5*beat))))
 }
 
-func (s *storm) later(undo func()) {
-	s.After(s.span(), func() {
+// after drops what is not yet due when the storm ends.
+func (s *storm) after(delay time.Duration, run func()) {
+	s.After(delay, func() {
 		if !s.over {
-			undo()
+			run()
 		}
 	})
 }
 
+func (s *storm) later(undo func()) { s.after(s.span(), undo) }
+
 func (s *storm) load(u *user) {
-	if s.over {
-		return
-	}
+	longestTimer := int(s.plan.beat.Milliseconds())
 	for range min(pick(s.Rand, 1, 1, 1, 1, 3, 40), 100-len(u.queue)) {
 		r := request{Length: uint16(s.Rand.IntN(pick(s.Rand, 64, 64, 64, 500, 6000))), CloseSession: s.Chance(0.002)}
 		if s.Chance(0.1) {
 			r.Offer = uint16(1 + s.Rand.IntN(3000))
 		}
 		if s.Chance(0.1) {
-			r.TimerMillis = uint16(1 + s.Rand.IntN(3000))
+			r.TimerMillis = uint16(1 + s.Rand.IntN(longestTimer))
 		}
 		if s.Chance(0.1) {
 			r.Rearm, r.TimerMillis = pick[uint8](s.Rand, 1, 2), pick[uint16](s.Rand, 0, 1, 2, 300)
 		}
 		u.send(r)
 	}
-	s.After(s.Draw(simtime.Range{Max: 2 * time.Second}), func() { s.load(u) })
+	s.after(s.Draw(simtime.Range{Max: s.plan.beat + 500*time.Millisecond}), func() { s.load(u) })
 }
 
-// kill is the worst that the setup promises to survive.
-func (s *storm) kill(m *member) {
-	if s.setup.unsynced {
-		m.Crash()
-	} else {
-		m.PowerCut()
-	}
-	s.later(m.start)
+// recoveryBound is how soon a healed majority must serve a new client.
+func (s *storm) recoveryBound() time.Duration {
+	return 20*time.Second + 2*s.setup.Driver.ClientTimeout + 3*s.setup.consensus.HeartbeatTimeout
 }
 
-func (s *storm) faults() []func(*member) {
-	return []func(*member){
-		s.kill, s.killAll, s.killProcess, s.killAtDiskCall, s.killInElection, s.splitInElection, s.failDisk, s.pause, s.splitAtRandom, s.spoilNetwork, s.suspend,
-		s.flap, s.flap, s.flap, s.fillDisk, s.replaceDisk,
-		func(m *member) { m.toggle(pick[int64](s.Rand, toggleShutdown, toggleAbort)) },
-		func(m *member) { m.Crash(); s.later(m.start) },
-		func(m *member) { m.stop(s.span()); s.later(m.start) },
-		func(m *member) { s.Isolate(m.Host); s.later(s.Heal) },
-		func(m *member) { s.split(m); s.later(s.Heal) },
-		func(m *member) { s.Cut(m.Host, pick(s.Rand, s.members...).Host); s.later(s.Heal) },
-		func(m *member) { s.Cut(pick(s.Rand, s.members...).Host, m.Host); s.later(s.Heal) },
-		func(m *member) {
-			s.Log.Info("service stalls", "host", m.Name)
-			pick(s.Rand, m.containers...).Stall(s.span())
-		},
-	}
-}
-
-// killProcess leaves the driver running.
-func (s *storm) killProcess(m *member) {
-	s.Log.Info("process killed", "host", m.Name)
-	m.process.Kill()
-	m.killedAlone = true
-	s.later(m.start)
-}
-
-func (s *storm) killAll(*member) {
+// healMajority ends the storm for a bare majority, and checks that it serves. The others stay as they are, or get worse.
+func (s *storm) healMajority() {
+	s.over, s.Network.Conditions = true, s.calm
+	majority := slices.DeleteFunc(slices.Clone(s.members), (*member).impaired)
+	s.Rand.Shuffle(len(majority), func(i, j int) { majority[i], majority[j] = majority[j], majority[i] })
+	majority = majority[:len(s.members)/2+1]
 	for _, m := range s.members {
-		s.kill(m)
+		m.onState = nil
+		s.Network.SetCut(m.Addr, s.outside.Addr, false)
+		s.Network.SetCut(s.outside.Addr, m.Addr, false)
 	}
-}
-
-// atDiskCall fires once, in the middle of whatever the member is writing.
-func (s *storm) atDiskCall(m *member, fire func() error) {
-	calls := s.Rand.IntN(pick(s.Rand, 5, 50))
-	m.Disk.SetHook(func(op simdisk.Op, _ string) error {
-		if op != simdisk.OpWrite && op != simdisk.OpSync && op != simdisk.OpSyncDir && op != simdisk.OpTruncate {
-			return nil
-		}
-		if calls--; calls >= 0 {
-			return nil
-		}
-		m.Disk.SetHook(nil)
-		return fire()
-	})
-}
-
-func (s *storm) killAtDiskCall(m *member) {
-	s.atDiskCall(m, func() error { s.kill(m); return nil })
-}
-
-func (s *storm) failDisk(m *member) {
-	s.atDiskCall(m, func() error {
-		s.Log.Info("disk call fails", "host", m.Name)
-		m.mayFail = true
-		return syscall.EIO
-	})
-}
-
-func (s *storm) fillDisk(m *member) {
-	s.Log.Info("disk fills", "host", m.Name)
-	m.mayFail, m.diskFull = true, true
-	m.Disk.SetCapacity(m.Disk.Used() + s.Rand.Int64N(200<<10))
-	s.later(func() { m.Disk.SetCapacity(roomyDisk) })
-}
-
-// replaceDisk is safe only while every other member holds all that this one does, and no election is under way.
-func (s *storm) replaceDisk(m *member) {
-	if len(s.members) > 1 && s.settled() {
-		m.wipe()
-		s.later(m.start)
-	}
-}
-
-// inElection fires once, a few steps into the member's next election, which it brings about.
-func (s *storm) inElection(m *member, fire func()) {
-	steps := s.Rand.IntN(9)
-	m.onState = func(consensus.ElectionState) {
-		if steps--; steps < 0 {
-			m.onState = nil
-			s.After(s.Draw(simtime.Range{Max: 20 * time.Millisecond}), fire)
-		}
-	}
-	if leader := s.leader(); leader != nil {
-		s.kill(leader)
-	}
-}
-
-func (s *storm) killInElection(m *member) { s.inElection(m, func() { s.kill(m) }) }
-
-func (s *storm) splitInElection(m *member) {
-	s.inElection(m, func() { s.split(m); s.later(s.Heal) })
-}
-
-func (s *storm) pause(m *member) {
-	duration := s.span()
-	m.mayFail = m.mayFail || duration > s.setup.Driver.ClientTimeout
-	m.Pause(duration)
-}
-
-func (s *storm) splitAtRandom(m *member) {
-	s.split(m, pick(s.Rand, s.members...))
-	s.later(s.Heal)
-}
-
-// flap deposes the leader, and then holds up the links between members at random, which makes rival candidates.
-// Members that take a step in the election are now and then restarted at once.
-func (s *storm) flap(*member) {
-	until, pace := s.Elapsed()+s.span()+3*time.Second, pick(s.Rand, 5*time.Millisecond, 200*time.Millisecond, 2*time.Second)
-	s.Log.Info("links flap", "until", until, "pace", pace)
-	restart := func(m *member) {
-		if !s.over {
+	for _, m := range s.others(majority...) {
+		if s.Chance(0.3) {
 			s.kill(m)
-			m.start()
 		}
 	}
-	shuffle := func(a *member) {
-		for _, b := range s.others(a) {
-			s.Network.SetCut(a.Addr, b.Addr, s.Chance(0.35))
-			s.Network.SetCut(b.Addr, a.Addr, s.Chance(0.35))
+	for _, m := range majority {
+		for _, other := range majority {
+			s.Network.SetCut(m.Addr, other.Addr, false)
 		}
 	}
-	var again func()
-	again = func() {
-		if s.over || s.Elapsed() > until {
-			s.Heal()
-			return
-		}
-		shuffle(pick(s.Rand, s.members...))
-		s.After(s.Draw(simtime.Range{Min: pace / 5, Max: 2 * pace}), again)
+	s.nurse(majority)
+	healed := s.Elapsed()
+	s.probe("a healed majority", s.recoveryBound())
+	s.recovery = s.Elapsed() - healed
+}
+
+// nurse clears the members' lasting faults, starts them, and outwaits their pauses.
+func (s *storm) nurse(members []*member) {
+	for _, m := range members {
+		s.Log.Info("healed", "host", m.Name)
+		m.mendDisk()
+		m.start()
+		m.Driver().SetCongestion(0)
 	}
-	again()
+	for _, m := range members {
+		s.pass(m.heldUntil - s.Elapsed())
+	}
+}
+
+func (s *storm) healAll() {
+	s.Heal()
+	for _, u := range s.users {
+		u.stop()
+	}
+	// A timer that was set by a fast clock would otherwise wait for the others to reach it.
 	for _, m := range s.members {
-		m.onState = func(consensus.ElectionState) {
-			if s.Elapsed() < until && s.Chance(0.2) {
-				shuffle(m)
-			} else if s.Elapsed() < until && s.Chance(0.04) {
-				s.After(s.Draw(simtime.Range{Max: 10 * time.Millisecond}), func() { restart(m) })
-			}
-		}
+		s.stepClock(m, s.furthestClock-m.ClockOffset())
 	}
-	if leader := s.leader(); leader != nil {
-		restart(leader)
-	}
-}
-
-func (s *storm) spoilNetwork(*member) {
-	s.Network.Conditions = simaeron.Conditions{
-		Delay: simtime.Range{Min: s.calm.Delay.Min, Max: pick(s.Rand, time.Millisecond, 30*time.Millisecond, 300*time.Millisecond)},
-		Loss:  pick(s.Rand, 0, 0.05, 0.3), Reorder: pick(s.Rand, 0, 0.1),
-	}
-	s.Log.Info("network spoiled", "conditions", s.Network.Conditions)
-	s.later(func() { s.Network.Conditions = s.calm })
-}
-
-func (s *storm) suspend(m *member) {
-	m.toggle(toggleSuspend)
-	s.later(func() {
-		if leader := s.leader(); leader != nil {
-			leader.toggle(toggleResume)
-		}
-	})
-}
-
-func TestStorm(t *testing.T) {
-	forSeeds(t, 40, func(t *testing.T, seed uint64) {
-		c := runStorm(t, randomSetup(seed))
-		t.Logf("%d members, %v, %d terms, %d entries, %d snapshots", len(c.members), c.Elapsed().Round(time.Second),
-			len(c.oracle.leaders), len(c.oracle.history), len(c.oracle.snapshots)/2)
-	})
+	s.nurse(s.members)
+	s.retireDamage()
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	forSeeds(t, 2, func(t *testing.T, seed uint64) {
+	forSeeds(t, 20, func(t *testing.T, seed uint64) {
 		var traces [2]strings.Builder
-		for i := range traces {
-			s := randomSetup(seed)
-			s.Trace = &traces[i]
-			runStorm(t, s)
+		var tallies [3]tally
+		for i := range tallies {
+			p := randomPlan(seed)
+			if i < len(traces) {
+				p.Trace = &traces[i]
+			}
+			s := newStorm(t, p)
+			s.run(chosenFaults(t))
+			tallies[i].add(s)
 		}
 		first, second := strings.Split(traces[0].String(), "\n"), strings.Split(traces[1].String(), "\n")
 		for i := range first {
 			require.Equal(t, first[i], second[i], "line %d", i)
 		}
+		require.Equal(t, tallies[0], tallies[2], "tracing must not change the run")
 	})
 }

@@ -58,6 +58,7 @@ func (u *user) Poll(now time.Time) (work int, err error) {
 		u.offered, u.answered, u.excused = 0, 0, 0
 		u.client, err = clusterclient.New(u.env.Streams, clusterclient.Config{
 			Endpoints: c.list.IngressEndpoints(), EgressChannel: "aeron:udp?endpoint=outside:0", OnMessage: u.onReply,
+			KeepAliveInterval: c.setup.clientPace, AttemptTimeout: 2 * c.setup.clientPace,
 			OnNewLeader: func(clusterclient.LeaderChange) { u.excused = u.offered },
 		})
 		require.NoError(c.t, err)

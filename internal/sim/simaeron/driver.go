@@ -69,6 +69,7 @@ type Driver struct {
 	clients       []*Client
 	counters      counters
 	refusals      map[netip.AddrPort]int64
+	congestion    float64
 }
 
 // socket is a bound port.

@@ -58,6 +58,16 @@ func (l *termLog) frames(from, limit int64, maxBytes int) []byte {
 	return rest[:length:length]
 }
 
+// extend adds length zero bytes and returns them. It doubles, where append would copy a moving window again and again.
+func (l *termLog) extend(length int) []byte {
+	at := len(l.data)
+	if cap(l.data)-at < length {
+		l.data = append(make([]byte, 0, 2*at+length+1024), l.data...)
+	}
+	l.data = l.data[:at+length]
+	return l.data[at:]
+}
+
 // forget drops the bytes below position.
 func (l *termLog) forget(position int64) {
 	if position = min(position, l.end); position > l.base {

@@ -86,7 +86,7 @@ func (p *publication) OfferBlock(block []byte) (int64, error) {
 	if err := s.checkBlock(block); err != nil {
 		return 0, err
 	}
-	s.data = append(s.data, block...)
+	copy(s.extend(len(block)), block)
 	s.publish()
 	return s.tail(), nil
 }
@@ -113,7 +113,7 @@ func (p *publication) writable() error {
 		panic("simaeron: a write came between Claim and Commit")
 	case !s.connected():
 		return stream.ErrNotConnected
-	case s.tail() >= s.limit() || s.driver.lane.Chance(s.driver.cfg.BackPressure):
+	case s.tail() >= s.limit() || s.pressesBack():
 		return stream.ErrBackPressured
 	}
 	return nil
@@ -190,10 +190,10 @@ func (s *source) header(position int64, kind uint16, flags uint8, length int) *f
 }
 
 func (s *source) appendFrame(kind uint16, flags uint8, payloadLength int) (payload []byte) {
-	header, at := s.header(s.tail(), kind, flags, frame.HeaderLength+payloadLength), len(s.data)
-	s.data = append(s.data, make([]byte, frame.Align(header.Length))...)
-	header.Put(s.data[at:])
-	return frame.Frame(s.data[at:]).Payload()
+	header := s.header(s.tail(), kind, flags, frame.HeaderLength+payloadLength)
+	f := frame.Frame(s.extend(frame.Align(header.Length)))
+	header.Put(f)
+	return f.Payload()
 }
 
 // checkBlock is stricter than the real client, which checks only the first frame and passes on any damage.

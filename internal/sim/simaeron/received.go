@@ -146,7 +146,11 @@ func (r *received) insert(p *Packet) {
 	for ; joined < len(r.early) && r.early[joined].Position <= r.end; joined++ {
 		next := r.early[joined]
 		if overlap := r.end - next.Position; overlap < int64(len(next.Frames)) {
-			r.data = append(r.data, next.Frames[overlap:]...)
+			if fresh := next.Frames[overlap:]; len(r.data) == 0 {
+				r.data = slices.Clip(fresh)
+			} else {
+				copy(r.extend(len(fresh)), fresh)
+			}
 			r.end += int64(len(next.Frames)) - overlap
 			r.driver.wake()
 		}

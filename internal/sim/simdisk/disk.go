@@ -84,6 +84,25 @@ func (d *Disk) Mount() *FS {
 	return fsys
 }
 
+// Inspect gives a test's own checks a view that no hook sees and no power cut ends.
+func (d *Disk) Inspect() *FS { return &FS{disk: d, unhooked: true} }
+
+// Flip inverts the bits of mask in one byte of a file, both as it is read and as it is synced.
+// It reports whether the file stores that byte.
+func (d *Disk) Flip(name string, offset int64, mask byte) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	node := d.names[absolute(name)]
+	if node == nil || offset >= node.size || node.pages[offset/pageSize] == nil {
+		return false
+	}
+	node.pages[offset/pageSize][offset%pageSize] ^= mask
+	if synced := node.before[offset/pageSize]; synced != nil && offset < node.syncedSize {
+		synced[offset%pageSize] ^= mask
+	}
+	return true
+}
+
 // SetHook replaces the hook. Nil removes it.
 func (d *Disk) SetHook(hook Hook) {
 	d.mu.Lock()

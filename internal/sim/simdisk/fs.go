@@ -20,6 +20,8 @@ var ErrDead = errors.New("the simulated process is dead")
 type FS struct {
 	disk *Disk
 	dead bool
+	// unhooked is set for an inspector.
+	unhooked bool
 }
 
 // Kill ends the process as kill -9 does: its locks go, and its unsynced writes stay in the page cache.
@@ -37,7 +39,7 @@ func (f *FS) do(op Op, name string, call func(d *Disk) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var err error
-	if hook := d.hook; hook != nil && !f.dead {
+	if hook := d.hook; hook != nil && !f.dead && !f.unhooked {
 		d.mu.Unlock()
 		err = hook(op, name)
 		d.mu.Lock()

@@ -3,6 +3,7 @@ package simdisk
 import (
 	"maps"
 	"slices"
+	"sync"
 	"syscall"
 )
 
@@ -12,6 +13,9 @@ const (
 )
 
 type page [pageSize]byte
+
+// sparePages saves allocating a copy of a page between each write and its sync.
+var sparePages = sync.Pool{New: func() any { return new(page) }}
 
 // inode is a directory or a sparse file. Bytes beyond size are always zero.
 type inode struct {
@@ -80,11 +84,17 @@ func (n *inode) remember(index int64) {
 	}
 	n.before[index] = nil
 	if p := n.pages[index]; p != nil {
-		n.before[index] = new(*p)
+		old := sparePages.Get().(*page) //nolint:forcetypeassert // The pool holds nothing else.
+		*old, n.before[index] = *p, old
 	}
 }
 
 func (n *inode) sync() {
+	for _, old := range n.before {
+		if old != nil {
+			sparePages.Put(old)
+		}
+	}
 	clear(n.before)
 	n.syncedSize = n.size
 }
