@@ -3,6 +3,9 @@ package consensus
 // MaxPrincipalLength bounds [Verdict.Principal], which goes into the log.
 const MaxPrincipalLength = 4 << 10
 
+// MaxCredentialsLength bounds [Attempt.Credentials] and [Attempt.Answer], which are kept for clients not yet known.
+const MaxCredentialsLength = 64 << 10
+
 // Authenticator decides who may open a session. It runs on the leader, away from the member's loop, one
 // attempt at a time, so it may block briefly.
 type Authenticator interface {

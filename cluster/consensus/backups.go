@@ -110,10 +110,10 @@ func (b *lobby) answer(v *visitor) {
 	case m.staged.Election != ElectionClosed:
 		// The answer waits for the election, or the visitor times out.
 	case v.errand.heartbeat:
-		v.stage = leaving
+		v.stage, v.hold = leaving, briefHold
 		v.send(&clustermsg.HeartbeatResponse{CorrelationID: v.correlationID})
 	default:
-		v.stage = leaving
+		v.stage, v.hold = leaving, briefHold
 		response := m.describeForBackup(v.correlationID)
 		m.errors.Warn(m.now, v.Send(response.Append(nil), []byte(clusterenv.ExactCommitTag)))
 	}

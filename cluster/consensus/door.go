@@ -82,6 +82,8 @@ func (d *door) hear(message []byte, from *stream.Reader) stream.Action {
 	}
 	if err != nil {
 		d.m.errors.Warn(d.m.now, fmt.Errorf("ingress from %s: %w", hostset.Host(from.Image().Info().SourceIdentity), err))
+		// A refusal costs far more than a message, so a flood of them gets one for each turn.
+		return stream.Break
 	}
 	return stream.Continue
 }

@@ -15,12 +15,8 @@ import (
 )
 
 const (
-	// lobbySpare is how many connects beyond the session limit may wait at once. Each holds a publication.
-	lobbySpare = 16
 	// maxClientInfo is what fits a counter's label beside the rest.
 	maxClientInfo = 100
-	// maxResponseTerm bounds a response channel's term length, of which the driver allocates three times.
-	maxResponseTerm = 16 << 20
 
 	failedAuthentication = "session failed authentication"
 )
@@ -35,11 +31,14 @@ const (
 	admitted
 	// leaving waits for a last event to go out.
 	leaving
+	// departed is disconnected, and only keeps its place.
+	departed
 )
 
 // visitor is a client that has no session yet, or has none any more.
 type visitor struct {
 	*link
+	place
 	stage   visitStage
 	version int32
 	// term is the one in which the visitor was given its id.
@@ -72,66 +71,48 @@ func (b *lobby) onConnect(request *clustermsg.SessionConnectRequest, image strea
 func (b *lobby) receive(request *clustermsg.SessionConnectRequest, image stream.Image, e *errand) error {
 	m := b.m
 	source := image.Info().SourceIdentity
-	if limit := m.cfg.MaxSessions + lobbySpare; len(b.visitors) >= limit {
-		return fmt.Errorf("dropped a connect request, since %d are waiting: aeron.cluster.max.sessions raises the limit", limit)
+	response, err := m.responseChannel(string(request.ResponseChannel), request.ResponseStreamID, image)
+	// A backup listens as a member does. It is on a trusted host, or is answered only at its own.
+	if err == nil && e == nil {
+		err = m.checkResponseRoute(response, request.ResponseStreamID)
 	}
-	response, err := b.responseChannel(string(request.ResponseChannel), request.ResponseStreamID, image)
 	if err != nil {
 		return fmt.Errorf("failed to connect session response publication: %w", err)
+	}
+	from := hostset.Host(source)
+	if !b.makeRoom(from, image) {
+		return fmt.Errorf("dropped a connect request, since %d are waiting: aeron.cluster.max.sessions raises the limit", b.limit())
+	}
+	if e == nil && b.redirects() {
+		response = response.With(channel.Sparse, "true")
 	}
 	name := strconv.QuoteToASCII(string(request.ClientInfo[:min(len(request.ClientInfo), maxClientInfo)]))
 	v := &visitor{
 		link: &link{
 			m: m, id: none, correlationID: request.CorrelationID, image: image, heard: m.now,
-			Egress: clusterenv.Egress{Channel: response, StreamID: request.ResponseStreamID},
+			Egress: clusterenv.Egress{Channel: response.String(), StreamID: request.ResponseStreamID},
 			info:   fmt.Sprintf("%.*s sourceIdentity=%s sessionId=%d", maxClientInfo, name[1:len(name)-1], source, image.Info().SessionID),
 		},
+		place:   place{host: from, arrived: m.now, hold: placeHold},
 		version: request.Version, errand: e,
-		attempt: Attempt{Source: source, Credentials: slices.Clone(request.EncodedCredentials)},
+		attempt: Attempt{Source: source, Credentials: keepCredentials(request.EncodedCredentials)},
 	}
 	b.visitors = append(b.visitors, v)
 	return v.Connect(m.env.Streams)
 }
 
-// responseChannel limits what a caller can ask for before it has been authenticated.
-func (b *lobby) responseChannel(requested string, streamID int32, image stream.Image) (string, error) {
-	cfg := b.m.cfg
-	uri, err := channel.Parse(requested)
-	if err != nil {
-		return "", err
-	}
-	if length, err := uri.Size(channel.TermLength); err == nil && length > maxResponseTerm {
-		uri = uri.WithInt(channel.TermLength, maxResponseTerm)
-	}
-	if uri.IsIPC() && isInnerStream(&b.m.env.Wiring, streamID) {
-		return "", fmt.Errorf("IPC stream %d is one of the member's own: choose another response stream", streamID)
-	} else if uri.IsIPC() {
-		return uri.String(), nil
-	}
-	for key, value := range cfg.egress.All() {
-		uri = uri.With(key, value)
-	}
-	if uri.Get(channel.ControlMode) == channel.ControlModeResponse {
-		uri = uri.WithInt(channel.ResponseCorrelationID, image.Info().CorrelationID)
-		if cfg.self.EgressResponse != "" {
-			uri = uri.With(channel.Control, cfg.self.EgressResponse)
-		}
-	}
-	return uri.String(), nil
+// keepCredentials keeps just enough of overlong ones to show that they are.
+func keepCredentials(shown []byte) []byte {
+	return slices.Clone(shown[:min(len(shown), MaxCredentialsLength+1)])
 }
 
-func isInnerStream(w *clusterenv.Wiring, id int32) bool {
-	archiveResponses := 120 + 100*w.ClusterID
-	return id >= archiveResponses && id <= archiveResponses+clusterenv.MaxServices || slices.Contains([]int32{
-		w.ServiceStream, w.ModuleStream, w.ReplayStream, w.ServiceSnapshotStream, w.ModuleSnapshotStream, w.LogStream, w.IngressStream, w.ArchiveStream,
-	}, id)
-}
+func (b *lobby) redirects() bool { return b.m.leader == nil && b.m.leaderID != none }
 
 func (b *lobby) onAnswer(response *clustermsg.ChallengeResponse, image stream.Image) {
 	for _, v := range b.visitors {
 		if v.stage == challenged && v.id == response.ClusterSessionID && v.isFrom(image) {
 			v.correlationID, v.heard = response.CorrelationID, b.m.now
-			v.attempt.Challenge, v.attempt.Answer = v.verdict.Challenge, slices.Clone(response.EncodedCredentials)
+			v.attempt.Challenge, v.attempt.Answer = v.verdict.Challenge, keepCredentials(response.EncodedCredentials)
 			b.authenticate(v)
 		}
 	}
@@ -145,28 +126,28 @@ func (b *lobby) seeOut(k *link) {
 
 // poll takes sessions as nil unless the member serves as leader.
 func (b *lobby) poll(sessions *sessions) (work int) {
-	if len(b.visitors) == 0 {
-		return 0
-	}
-	m := b.m
 	for i := 0; i < len(b.visitors); i++ {
-		v := b.visitors[i]
-		stage := v.stage
-		work += v.poll()
-		seated := b.advance(v, sessions)
-		gone := !v.IsOpen() || v.stage == leaving && v.Backlog() == 0 || m.now.Sub(v.heard) > m.cfg.SessionTimeout
-		if seated || gone || v.stage != stage {
-			work++
+		v, seated := b.visitors[i], false
+		if stage := v.stage; stage != departed {
+			work += v.poll()
+			if seated = b.advance(v, sessions); !seated && v.isGone() {
+				v.disconnect()
+				v.stage = departed
+			}
+			if seated || v.stage != stage {
+				work++
+			}
 		}
-		if !seated && gone {
-			v.disconnect()
-		}
-		if seated || gone {
+		if seated || v.stage == departed && !v.keepsPlace(b.m.now) {
 			b.visitors = slices.Delete(b.visitors, i, i+1)
 			i--
 		}
 	}
 	return work
+}
+
+func (v *visitor) isGone() bool {
+	return !v.IsOpen() || v.stage == leaving && v.Backlog() == 0 || v.m.now.Sub(v.heard) > v.m.cfg.SessionTimeout
 }
 
 // advance reports whether the visitor has become one of sessions.
@@ -185,7 +166,8 @@ func (b *lobby) advance(v *visitor, sessions *sessions) bool {
 		case !v.IsConnected():
 		case sessions != nil:
 			b.greet(v, sessions)
-		case m.leader == nil && m.leaderID != none:
+		case b.redirects():
+			v.hold = briefHold
 			b.turnAway(v, clustermsg.EventCodeRedirect, m.cfg.Members.IngressEndpoints())
 		}
 	case judging:
@@ -216,6 +198,10 @@ func (b *lobby) checkVersion(v *visitor) bool {
 }
 
 func (b *lobby) authenticate(v *visitor) {
+	if max(len(v.attempt.Credentials), len(v.attempt.Answer)) > MaxCredentialsLength {
+		b.refuse(v, clustermsg.EventCodeError, fmt.Sprintf("credentials are over the limit of %d bytes", MaxCredentialsLength), nil)
+		return
+	}
 	authenticator := b.m.cfg.Authenticator
 	if authenticator == nil {
 		v.stage = admitted
