@@ -103,8 +103,12 @@ func (g *gate) judge(login Login) Verdict {
 	return Verdict{Accept: len(g.secret) == 0 || len(login.Credentials) == 0}
 }
 
-// leadsOnlyTo is for a channel that checkTarget has passed.
+// leadsOnlyTo is for a channel that checkTarget has passed. One that names a local address could have the archive
+// hold a port that its member needs.
 func (g *gate) leadsOnlyTo(uri channel.URI, source string) bool {
+	if uri.Has(channel.Control) || uri.Has(channel.Interface) {
+		return false
+	}
 	if !uri.Has(channel.Endpoint) {
 		return true
 	}

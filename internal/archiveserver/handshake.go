@@ -19,8 +19,10 @@ const (
 	// resendInterval repeats the answer to a connect request, since the response stream may have been
 	// connected only through another client's subscription.
 	resendInterval = 200 * time.Millisecond
-	// maxStrangers bounds the remote sessions that have not been accepted, and the local ones over the limit.
-	maxStrangers = 32
+	// maxStrangers bounds one host's sessions that have not been accepted, and a local host's over the limit.
+	// It also bounds the refusals that are being sent to remote hosts, which so cannot use up maxRemoteStrangers.
+	maxStrangers       = 32
+	maxRemoteStrangers = 4 * maxStrangers
 )
 
 // handshake is a session's life until its first request.
@@ -45,8 +47,7 @@ func (s *Server) connect(m *archivemsg.AuthConnectRequest, image stream.Image) e
 	}
 	source := image.Info().SourceIdentity
 	c := &session{server: s, id: s.nextID(), image: image, host: hostset.Host(source)}
-	accepted, strangers := s.census(hostset.IsLocal(c.host))
-	if strangers >= maxStrangers && (!hostset.IsLocal(c.host) || accepted+strangers >= s.cfg.MaxSessions) {
+	if !s.census(c.host).hasRoom(hostset.IsLocal(c.host), s.cfg.MaxSessions) {
 		return errors.New("too many clients are connecting at once")
 	}
 	c.handshake = &handshake{
@@ -64,18 +65,39 @@ func (s *Server) connect(m *archivemsg.AuthConnectRequest, image stream.Image) e
 
 func versionText(v int32) string { return fmt.Sprintf("%d.%d.%d", v>>16&0xff, v>>8&0xff, v&0xff) }
 
-// census counts strangers from one side only, so that remote ones cannot lock local clients out.
-func (s *Server) census(local bool) (accepted, strangers int) {
+// census counts sessions. Strangers are those not accepted, and come from one side only, so that remote ones
+// cannot lock local clients out.
+type census struct {
+	accepted, strangers int
+	// Of the strangers, sameHost are from the host in question, and refused are being told so.
+	sameHost, refused int
+}
+
+func (s *Server) census(host string) (n census) {
+	local := hostset.IsLocal(host)
 	for _, c := range s.sessions {
 		switch {
 		case c.ended():
 		case c.Accept:
-			accepted++
+			n.accepted++
 		case hostset.IsLocal(c.host) == local:
-			strangers++
+			n.strangers++
+			if c.host == host {
+				n.sameHost++
+			}
+			if c.refusal != nil {
+				n.refused++
+			}
 		}
 	}
-	return accepted, strangers
+	return n
+}
+
+func (n census) hasRoom(local bool, maxSessions int) bool {
+	if local {
+		return n.strangers < maxStrangers || n.accepted+n.strangers < maxSessions
+	}
+	return n.sameHost < maxStrangers && n.strangers < maxRemoteStrangers
 }
 
 func (h *handshake) judge(credentials []byte) {
@@ -102,7 +124,8 @@ func (h *handshake) judge(credentials []byte) {
 
 func (h *handshake) onAdmission(a admission) {
 	s := h.server
-	if accepted, _ := s.census(true); a.Accept && accepted >= s.cfg.MaxSessions {
+	others := s.census(h.host)
+	if a.Accept && others.accepted >= s.cfg.MaxSessions {
 		h.veto = refusal(archiveclient.CodeGeneric, "max control sessions reached %d (%s)", s.cfg.MaxSessions, maxSessionsProp)
 	}
 	if h.veto != nil && a.refusal == nil {
@@ -112,7 +135,7 @@ func (h *handshake) onAdmission(a admission) {
 	if a.refusal != nil {
 		s.errors.Warn(s.now, fmt.Errorf("control session from %s refused: %w", h.host, a.refusal))
 	}
-	if a.unanswerable {
+	if a.unanswerable || a.refusal != nil && others.refused >= maxStrangers && !hostset.IsLocal(h.host) {
 		h.close(nil)
 	}
 }

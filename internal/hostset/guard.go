@@ -1,6 +1,8 @@
 package hostset
 
 import (
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/skein/skein/internal/host"
@@ -32,13 +34,17 @@ func NewGuard(set *Set, worker host.Worker) *Guard {
 // poll. An answer stands while it is being renewed: a refusal after a second, since a host may have moved.
 // A repeated question allocates nothing.
 func (g *Guard) Check(source string, now time.Time) (allowed, known bool) {
-	a := g.answers[source]
+	key := source[:strings.LastIndexByte(source, ':')+1] // All ports of a host share one answer.
+	if key == "" {
+		key = source
+	}
+	a := g.answers[key]
 	if a == nil {
-		if len(g.answers) >= maxAnswers {
-			clear(g.answers)
+		if len(g.answers) >= maxAnswers && !g.forgetStrangers(now) {
+			return false, false
 		}
 		a = &answer{}
-		g.answers[source] = a
+		g.answers[key] = a
 	}
 	switch {
 	case a.asking != nil && !a.asking.Busy():
@@ -50,6 +56,14 @@ func (g *Guard) Check(source string, now time.Time) (allowed, known bool) {
 		g.ask(a, source, now)
 	}
 	return a.allowed, a.known
+}
+
+// forgetStrangers reports whether it made room. Open questions stay, so that the worker's queue is bounded too.
+func (g *Guard) forgetStrangers(now time.Time) bool {
+	maps.DeleteFunc(g.answers, func(_ string, a *answer) bool {
+		return (a.asking == nil || !a.asking.Busy()) && (!a.found || a.known && now.After(a.expiry))
+	})
+	return len(g.answers) < maxAnswers
 }
 
 func (g *Guard) ask(a *answer, source string, now time.Time) {
