@@ -3,6 +3,7 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 
@@ -47,6 +48,8 @@ func (c *Catalog) Add(r Recording) error {
 	switch {
 	case r.RecordingID < c.nextID:
 		return fmt.Errorf("recording id %d has been used: the next is %d", r.RecordingID, c.nextID)
+	case r.RecordingID == math.MaxInt64:
+		return errors.New("the catalog has no recording ids left: its header is damaged")
 	case length > maxRecordLength:
 		return fmt.Errorf("a catalog record of %d bytes is over the limit of %d", length, maxRecordLength)
 	case c.end+length+headerLength > maxFileLength:

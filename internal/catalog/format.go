@@ -12,6 +12,7 @@ import (
 const (
 	version          = 3<<16 | 1<<8
 	defaultAlignment = 64
+	maxAlignment     = 4096
 	fileHeaderLength = archivemsg.CatalogHeaderBlockLength
 	headerLength     = archivemsg.RecordingDescriptorHeaderBlockLength
 	// fixedLength is the part of a record that changes in place.
@@ -70,8 +71,8 @@ func (c *Catalog) parse(data []byte) error {
 		return fmt.Errorf("incompatible catalog file version %d.%d.%d: this archive reads major version %d, "+
 			"to which Java's ArchiveTool migrate brings older ones", v>>16&0xff, v>>8&0xff, v&0xff, version>>16)
 	}
-	if a := header.Alignment; a < headerLength || a&(a-1) != 0 {
-		return fmt.Errorf("its alignment %d is not a power of two from %d up", a, headerLength)
+	if a := header.Alignment; a < headerLength || a > maxAlignment || a&(a-1) != 0 {
+		return fmt.Errorf("its alignment %d is not a power of two from %d to %d", a, headerLength, maxAlignment)
 	}
 	c.alignment, c.nextID, c.end = int64(header.Alignment), max(header.NextRecordingID, 0), fileHeaderLength
 	for c.end+headerLength <= int64(len(data)) {
