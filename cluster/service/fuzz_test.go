@@ -1,7 +1,6 @@
 package service
 
 import (
-	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -62,7 +61,7 @@ func FuzzSnapshotAndLog(f *testing.F) {
 				return err
 			})
 		})
-		require.False(t, errors.As(err, new(*PanicError)), err)
+		require.NotErrorAs(t, err, new(*PanicError))
 		for s := range o.k.cluster.Sessions() {
 			require.Same(t, s, o.k.cluster.Session(s.ID()))
 		}

@@ -44,7 +44,7 @@ func FuzzMark(f *testing.F) {
 func FuzzErrorLog(f *testing.F) {
 	header := make([]byte, 128)
 	binary.LittleEndian.PutUint32(header[20:], 1<<31)
-	fuzztest.Seed(f, append(header, errorRecords...), 192)
+	fuzztest.Seed(f, slices.Concat(header, errorRecords), 192)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fuzztest.Bounded(t, len(data), func() {
 			observations, err := markfile.DriverErrors(fuzztest.Disk(t, map[string][]byte{"cnc.dat": data}), "/")

@@ -156,7 +156,7 @@ func TestAbsurdOrdersToAServiceAtWorstStopItsMember(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
 		m := s.others(s.first)[0]
 		for range 5 {
-			m.process.OnError = func(err error) { require.False(s.t, errors.As(err, new(*service.PanicError)), err) }
+			m.process.OnError = func(err error) { require.NotErrorAs(s.t, err, new(*service.PanicError)) }
 			b := s.babbler(m.Host, "aeron:ipc", 104)
 			for range 30 {
 				b.babble(everyKind(), s.absurdNumbers())
