@@ -58,6 +58,7 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 	p.loop = loop.Config{
 		Driver:   driver.Config{Properties: settings.Select(driver.PropertyNames()...)},
 		External: cfg.ExternalDriver || !p.hasArchive, Idle: loop.ReadIdle(settings), Logger: readLogger(cfg.Logger, settings),
+		CPU: loop.ReadCPU(settings),
 	}
 	checkJavaOnly(settings, p.hasModule, !cfg.ExternalServices)
 	checkInnerChannels(settings)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/stream"
@@ -15,8 +16,8 @@ const readsPerWrite = 4
 
 // pipeline moves frames from an image to a recording's segments, and allocates nothing while it does.
 //
-// Synced, a worker writes and syncs one batch while the loop gathers the next, so the slower the disk, the more
-// each sync covers. Unsynced, the loop puts short batches in the page cache itself, and long ones go to the worker.
+// Synced, a worker or the kernel writes and syncs one batch while the loop gathers the next, so the slower the disk,
+// the more each sync covers. Unsynced, the loop puts short batches in the page cache itself, and long ones go to the worker.
 type pipeline struct {
 	server  *Server
 	layout  segment.Layout
@@ -34,14 +35,15 @@ type pipeline struct {
 	bypass bypass
 
 	// The fields below worker belong to commit while inFlight is set.
-	worker   host.Worker
-	commit   host.Task
-	inFlight bool
-	writer   *segment.Writer
-	writing  *segment.Batch
-	cache    bool
-	rollTo   *spare
-	took     time.Duration
+	worker    host.Worker
+	commit    host.Task
+	inFlight  bool
+	writer    *segment.Writer
+	writing   *segment.Batch
+	overwrite disk.Overwrite
+	cache     bool
+	rollTo    *spare
+	began     time.Time
 
 	// next is being prepared, or waits, as the segment at nextBase.
 	next     *spare
@@ -91,16 +93,26 @@ func (p *pipeline) step(read bool) (work int) {
 	if p.inFlight || p.gathering.FillsSegment() && p.next.task.Busy() {
 		return work
 	}
+	p.startWrite()
+	return work + 1
+}
+
+func (p *pipeline) startWrite() {
 	p.handOver()
 	s := p.server
 	p.cache = s.cfg.Unsynced && !p.bypass.suits(s.now, p.writing.Len()) || s.cfg.CachedWrites || p.followed()
-	if p.inFlight = !s.cfg.Unsynced || !p.cache; p.inFlight {
-		p.bypass.began = s.now
-		p.worker.Start(&p.commit)
-	} else {
+	if s.cfg.Unsynced && p.cache {
 		p.onWritten(p.write())
+		return
 	}
-	return work + 1
+	if !p.cache && p.rollTo == nil {
+		var ok bool
+		if p.overwrite, ok = p.writer.Overwrite(p.writing); ok {
+			p.commit.Overwrite = &p.overwrite
+		}
+	}
+	p.inFlight, p.bypass.began = true, s.now
+	p.worker.Start(&p.commit)
 }
 
 // followed reports that a replay will want what is written next.
@@ -133,12 +145,14 @@ func (p *pipeline) handOver() {
 	}
 	p.gathering, p.writing = p.writing, p.gathering
 	p.gathering.Reset(p.writing.End())
+	p.began = p.server.stats.start()
 }
 
 func (p *pipeline) write() error {
-	start := p.server.stats.start()
+	if p.commit.Overwrite != nil {
+		return p.writer.Store(p.writing, p.cache)
+	}
 	err := p.writer.Write(p.writing, p.cache)
-	p.took = p.server.stats.since(start)
 	if err != nil || p.rollTo == nil {
 		return err
 	}
@@ -151,9 +165,12 @@ func (p *pipeline) write() error {
 }
 
 func (p *pipeline) onWritten(err error) {
+	if p.commit.Overwrite != nil {
+		p.commit.Overwrite, err = nil, p.writer.Finish(p.writing, err)
+	}
 	p.inFlight, p.recorded = false, p.writer.Position()
 	p.counter.Set(p.recorded)
-	p.server.stats.writes.add(p.writing.Len(), p.took)
+	p.server.stats.writes.add(p.writing.Len(), p.server.stats.since(p.began))
 	p.writing.Reset(p.recorded)
 	if err != nil {
 		p.broken, p.failure = true, cmp.Or(p.failure, err)
@@ -193,5 +210,5 @@ func (p *pipeline) release() {
 	if p.worker != nil {
 		p.server.jobs.idle = append(p.server.jobs.idle, p.worker)
 	}
-	p.gathering, p.writing = nil, nil
+	p.gathering, p.writing, p.overwrite = nil, nil, disk.Overwrite{}
 }

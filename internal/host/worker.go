@@ -3,6 +3,8 @@ package host
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/skein/skein/internal/disk"
 )
 
 // Worker runs tasks away from the loop, one at a time and in the order given.
@@ -16,6 +18,9 @@ type Worker interface {
 // Task is work that may block. It can be started again once it is no longer Busy.
 type Task struct {
 	Run func() error
+	// Overwrite, if set, does all that Run would, so a Worker may leave it to the kernel instead. Only an
+	// agent's Poll may start such a task, and it must be its worker's only one while it is Busy.
+	Overwrite *disk.Overwrite
 
 	busy atomic.Bool
 	err  error
@@ -31,8 +36,11 @@ func (t *Task) Err() error { return t.err }
 func (t *Task) MarkQueued() { t.busy.Store(true) }
 
 // Execute is called by a Worker to run the task and publish its result.
-func (t *Task) Execute() {
-	t.err = t.Run()
+func (t *Task) Execute() { t.Finish(t.Run()) }
+
+// Finish is called by a Worker to publish the result of the task's Overwrite.
+func (t *Task) Finish(err error) {
+	t.err = err
 	t.busy.Store(false)
 }
 

@@ -30,29 +30,45 @@ const (
 	longestSleep = 10 * time.Millisecond
 	// blindSleep is the longest sleep when work can arrive unannounced.
 	blindSleep = time.Millisecond
-	// blindYields is about the number of passes in one round trip, so that steady traffic never meets a nap.
-	blindYields = 200
-	firstNap    = 20 * time.Microsecond
+	// blindYield outlasts a synced round trip, so that steady traffic never meets a nap.
+	blindYield = 1500 * time.Microsecond
+	firstNap   = 20 * time.Microsecond
+
+	// A loop is busy from the moment that busyPasses passes in one busyWindow have had work, which heartbeats
+	// alone do not bring about, until a window has had fewer.
+	busyWindow = 100 * time.Millisecond
+	busyPasses = 50
 )
 
 type idler struct {
 	mode Idle
-	// empty counts the passes since there was work.
-	empty int
-	nap   time.Duration
+	nap  time.Duration
+
+	busy             bool
+	windowStart      time.Time
+	passes           int
+	lastWork, latest time.Time
+}
+
+func (i *idler) notePass(now time.Time, work int) {
+	if now.Sub(i.windowStart) > busyWindow {
+		i.windowStart, i.passes, i.busy = now, 0, i.passes >= busyPasses
+	}
+	if i.latest = now; work > 0 {
+		i.passes++
+		i.lastWork, i.nap, i.busy = now, 0, i.busy || i.passes >= busyPasses
+	}
 }
 
 func (i *idler) shouldSleep(work int, blind bool) bool {
-	if work > 0 {
-		i.empty, i.nap = 0, 0
+	if work > 0 || i.mode == Spin {
 		return false
 	}
-	i.empty++
-	if i.mode == Yield || i.mode != Spin && blind && i.empty <= blindYields {
+	if i.mode == Yield || blind && i.busy && i.latest.Sub(i.lastWork) < blindYield {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		return false
 	}
-	return i.mode != Spin
+	return true
 }
 
 // sleepBlind naps for longer each time. The runtime's timers are too coarse for the first naps.

@@ -28,6 +28,7 @@ type Config struct {
 	// Name labels the client in the driver's counters.
 	Name   string
 	Idle   Idle
+	CPU    CPU
 	Logger *slog.Logger
 }
 
@@ -49,12 +50,15 @@ type Loop struct {
 	driver *driver.Driver
 	client *aeron.Client
 	log    *slog.Logger
+	pin    *pin
 
 	// core is held by whichever goroutine runs the driver and Plan.Core.
-	core  sync.Mutex
-	idler idler
-	plan  Plan
-	err   error
+	core   sync.Mutex
+	idler  idler
+	dozer  dozer
+	writes writes
+	plan   Plan
+	err    error
 }
 
 // Open starts the driver, if it is embedded, and connects to it.
@@ -67,13 +71,16 @@ func Open(ctx context.Context, cfg Config) (*Loop, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := cfg.Driver.Dir
+	if l.pin, err = newPin(cfg.CPU); err != nil {
+		return nil, err
+	}
+	dir, wakeFD := cfg.Driver.Dir, -1
 	if !cfg.External {
 		cfg.Driver.Invoked, cfg.Driver.Logger = true, l.log
 		if l.driver, err = driver.Start(cfg.Driver); err != nil {
 			return nil, err
 		}
-		dir = l.driver.Dir()
+		dir, wakeFD = l.driver.Dir(), l.driver.WakeDescriptor()
 	}
 	err = l.alongside(func() (err error) {
 		l.client, err = aeron.Connect(ctx, aeron.Config{
@@ -85,12 +92,15 @@ func Open(ctx context.Context, cfg Config) (*Loop, error) {
 	if err != nil {
 		return nil, errors.Join(err, l.closeDriver())
 	}
+	l.writes.open(wakeFD, l.log)
 	return l, nil
 }
 
 // Env returns the surroundings for one more agent.
 func (l *Loop) Env() host.Env {
 	env := native.Env(l.client, l.log, l.Wake)
+	onThread := env.NewWorker
+	env.NewWorker = func() host.Worker { return &worker{Worker: onThread(), writes: &l.writes} }
 	if l.driver != nil {
 		env.Refusals = l.driver.Refused
 	}
@@ -117,19 +127,21 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 	defer l.core.Unlock()
 	l.plan, l.err = plan, nil
 	defer context.AfterFunc(ctx, l.Wake)()
-	var relief *standby
-	if plan.Guest != nil {
-		relief = startStandby(l)
-		defer relief.stop()
-	}
+	defer l.writes.drain()
+	defer l.dozer.close()
+	relief := startStandby(l)
+	defer relief.stop()
+	l.pin.start()
+	defer l.pin.stop()
 	for work := 1; l.err == nil && ctx.Err() == nil; {
 		now := l.wait(work, longestSleep)
-		work = l.runCore(now)
-		if relief != nil && l.err == nil {
-			done, err := relief.runGuest(now)
+		l.pin.follow()
+		if work = l.runCore(now); l.err == nil {
+			done, err := relief.runOutside(now)
 			work, l.err = work+done, cmp.Or(l.err, err)
 		}
 		work += l.finishPass()
+		l.idler.notePass(now, work)
 	}
 	return l.err
 }
@@ -142,19 +154,24 @@ func (l *Loop) wait(work int, limit time.Duration) time.Time {
 		if l.plan.Due != nil {
 			sleep = min(sleep, l.plan.Due(time.Now()))
 		}
+		if l.driver != nil && l.driver.Clients() > 1 {
+			sleep = min(sleep, blindSleep)
+		}
 	}
 	switch {
 	case l.driver == nil:
 		l.idler.sleepBlind(sleep)
-	case l.driver.Clients() > 1:
-		l.driver.Wait(min(sleep, blindSleep))
-	default:
+	case l.idler.busy:
+		l.dozer.close()
 		l.driver.Wait(sleep)
+	default:
+		l.driver.WaitIdle(sleep, l.dozer.await)
 	}
 	return time.Now()
 }
 
 func (l *Loop) runCore(now time.Time) (work int) {
+	l.writes.collect()
 	if l.driver != nil {
 		work = l.driver.Receive()
 	}
@@ -210,8 +227,9 @@ func (l *Loop) alongside(job func() error) error {
 func (l *Loop) Close() error {
 	err := l.alongside(func() error {
 		err := l.client.Close()
-		if l.driver != nil {
-			time.Sleep(linger)
+		lingered := time.Now().Add(linger)
+		if err = errors.Join(err, l.writes.close()); l.driver != nil {
+			time.Sleep(time.Until(lingered))
 		}
 		return err
 	})

@@ -15,7 +15,7 @@ const (
 // standby runs the core while the guest stays out, so that a slow service never silences its member.
 type standby struct {
 	loop *Loop
-	// visits is odd while the loop's goroutine is in the guest, and differs for each visit.
+	// visits is odd while the loop's goroutine is outside the core, and differs for each visit.
 	visits atomic.Uint64
 	worked atomic.Bool
 
@@ -28,13 +28,17 @@ func startStandby(l *Loop) *standby {
 	return s
 }
 
-// runGuest is called with the core held, and lets go of it meanwhile.
-func (s *standby) runGuest(now time.Time) (int, error) {
+// runOutside does the part of a pass that may block. It is called with the core held, and lets go of it meanwhile.
+func (s *standby) runOutside(now time.Time) (int, error) {
 	l := s.loop
+	l.writes.take()
 	s.visits.Add(1)
 	l.core.Unlock()
 	// The guest can also leave by runtime.Goexit, as when a test fails in a service.
 	defer s.returnToCore()
+	if l.writes.submit(); l.plan.Guest == nil {
+		return 0, nil
+	}
 	work, err := l.plan.Guest(now)
 	if work > 0 && !s.worked.Load() {
 		s.worked.Store(true)
@@ -85,7 +89,10 @@ func (s *standby) relieve(visit uint64) {
 	defer l.core.Unlock()
 	for work := 1; s.visits.Load() == visit && l.err == nil; {
 		// The guest may publish at any moment, and does not wake the driver.
-		work = l.runCore(l.wait(work, blindSleep)) + l.finishPass()
+		now := l.wait(work, blindSleep)
+		work = l.runCore(now) + l.finishPass()
+		l.writes.divert()
+		l.idler.notePass(now, work)
 	}
 }
 

@@ -32,11 +32,25 @@ func NewBatch(l Layout, checksum Checksum, capacity int) *Batch {
 // pages is the batch as whole pages, given the page that it starts in.
 func (b *Batch) pages(first *[pageLength]byte) []byte {
 	used := b.lead + len(b.data)
-	pages := b.buffer[:(used+pageLength-1)&^(pageLength-1)]
+	pages := b.buffer[:wholePages(used)]
 	copy(pages, first[:b.lead])
 	clear(pages[used:])
-	return pages
+	return pages[:min(len(pages), int(b.layout.SegmentLength))]
 }
+
+// copyLastPage gives, after pages, what precedes the batch's end in the page that it ends in.
+func (b *Batch) copyLastPage(page *[pageLength]byte) {
+	end := b.lead + int(b.end-b.start)
+	last := end &^ (pageLength - 1)
+	if last < b.lead+len(b.data) {
+		copy(page[:], b.buffer[last:end])
+	} else {
+		// Long padding can end in a page that the batch does not hold.
+		clear(page[:])
+	}
+}
+
+func wholePages[T int | int64](length T) T { return (length + pageLength - 1) &^ (pageLength - 1) }
 
 // Reset empties the batch, to gather the frames from position on.
 func (b *Batch) Reset(position int64) {

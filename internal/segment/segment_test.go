@@ -77,7 +77,7 @@ func (r *recording) write(blocks int, checksum segment.Checksum) {
 		for len(block) > 0 {
 			batch.Reset(writer.Position())
 			taken, err := batch.Add(block)
-			require.NoError(r.t, errors.Join(err, writer.Write(batch, r.rand.IntN(2) == 0)))
+			require.NoError(r.t, errors.Join(err, r.store(writer, batch)))
 			if r.afterWrite != nil {
 				r.afterWrite(writer.Position())
 			}
@@ -90,6 +90,16 @@ func (r *recording) write(blocks int, checksum segment.Checksum) {
 	}
 	require.Equal(r.t, r.end(), writer.Position())
 	require.NoError(r.t, writer.Close())
+}
+
+// store takes any of the ways that are open to a batch.
+func (r *recording) store(writer *segment.Writer, batch *segment.Batch) error {
+	way := r.rand.IntN(3)
+	if write, ok := writer.Overwrite(batch); ok && way == 2 {
+		_, err := write.File.WriteAt(write.Data, write.Offset)
+		return writer.Finish(batch, errors.Join(err, write.File.Sync()))
+	}
+	return writer.Write(batch, way == 0)
 }
 
 func (r *recording) bases() []int64 {

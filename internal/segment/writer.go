@@ -34,7 +34,7 @@ type Writer struct {
 	base, position int64
 	failed         bool
 
-	// lastPage is what the file holds in the page of the position.
+	// lastPage is what the file holds before the position, in its page. After a cached unsynced write it is stale.
 	lastPage [pageLength]byte
 	// The writer began at first, and has written data or zeros up to written.
 	first, written int64
@@ -88,19 +88,40 @@ func (w *Writer) Position() int64 { return w.position }
 
 // Write stores and syncs a batch that starts at the position. With cache set it leaves a copy in the page
 // cache, for a reader that is close behind. After an error the writer can only be closed.
-func (w *Writer) Write(b *Batch, cache bool) (err error) {
+func (w *Writer) Write(b *Batch, cache bool) error { return w.Finish(b, w.Store(b, cache)) }
+
+// Store is the part of Write that blocks.
+func (w *Writer) Store(b *Batch, cache bool) error {
 	if w.dir.Unsynced {
-		err = w.writeUnsynced(b, cache)
-	} else if err = w.writePages(b, cache); err == nil {
-		err = w.file.Sync()
+		return w.writeUnsynced(b, cache)
 	}
+	if err := w.writePages(b, cache); err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// Overwrite returns the one write that does what Store would without cache, if there is such a write. It does no I/O.
+func (w *Writer) Overwrite(b *Batch) (write disk.Overwrite, ok bool) {
+	if w.direct == nil || w.base+wholePages(b.end-w.base) >= w.written {
+		return write, false
+	}
+	return disk.Overwrite{File: w.direct, Data: b.pages(&w.lastPage), Offset: w.pageOf(b)}, true
+}
+
+// Finish completes Write, given the outcome of Store or of the Overwrite. It does no I/O.
+func (w *Writer) Finish(b *Batch, err error) error {
 	if err != nil {
 		w.failed = true
 		return fmt.Errorf("write recording %d at position %d: %w", w.layout.RecordingID, b.start, err)
 	}
+	b.copyLastPage(&w.lastPage)
 	w.position = b.end
 	return nil
 }
+
+// pageOf is the offset of the page that a batch starts in.
+func (w *Writer) pageOf(b *Batch) int64 { return (b.start - w.base) &^ (pageLength - 1) }
 
 // writeUnsynced writes just the batch's bytes while the page cache holds the page that they start in.
 // Otherwise the kernel would have to read that page first.
@@ -120,20 +141,12 @@ func (w *Writer) writeUnsynced(b *Batch, cache bool) (err error) {
 }
 
 func (w *Writer) writePages(b *Batch, cache bool) error {
-	pages := b.pages(&w.lastPage)
-	from, end, length := (b.start-w.base)&^(pageLength-1), b.end-w.base, int64(w.layout.SegmentLength)
-	if err := w.put(pages[:min(int64(len(pages)), length)], from, cache); err != nil {
+	if err := w.put(b.pages(&w.lastPage), w.pageOf(b), cache); err != nil {
 		return err
 	}
-	// Long padding can end in a page that the batch does not hold.
-	if last := end&^(pageLength-1) - from; last < int64(len(pages)) {
-		copy(w.lastPage[:], pages[last:])
-	} else {
-		clear(w.lastPage[:])
-	}
 	// Zeros at most double the space that a recording takes.
-	next := (end + pageLength - 1) &^ (pageLength - 1)
-	ahead := min((b.end-w.first)&^(pageLength-1), aheadLength, length-next)
+	next := wholePages(b.end - w.base)
+	ahead := min((b.end-w.first)&^(pageLength-1), aheadLength, int64(w.layout.SegmentLength)-next)
 	if !w.dir.Unsynced && len(b.data) <= shortWrite && w.base+next >= w.written && ahead > 0 {
 		w.written = w.base + next + ahead
 		// This only buys speed. If the disk is full, the write that needs the space will say so.
