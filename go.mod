@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/agnivade/levenshtein v1.2.2
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/magiconair/properties v1.19.0
 	github.com/mattn/go-pointer v0.0.1
 	github.com/schollz/progressbar/v3 v3.19.1

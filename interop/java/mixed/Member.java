@@ -13,7 +13,7 @@ import java.util.List;
 
 /**
  * Runs stock parts, configured by Aeron's own properties, and prints their errors. The arguments name the parts:
- * "module" (with a driver and an archive), "service", or both.
+ * "module" (with a driver and an archive), "service", or both. The service is Tally unless a property names another.
  */
 public final class Member
 {
@@ -24,6 +24,7 @@ public final class Member
             error.printStackTrace();
             Runtime.getRuntime().halt(1);
         });
+        System.getProperties().putIfAbsent("aeron.cluster.service.class.name", Tally.class.getName());
         ArrayDeque<AutoCloseable> parts = new ArrayDeque<>();
         try (ShutdownSignalBarrier barrier = new ShutdownSignalBarrier())
         {
@@ -36,7 +37,7 @@ public final class Member
             }
             if (List.of(args).contains("service"))
             {
-                ClusteredServiceContainer.Context context = new ClusteredServiceContainer.Context().clusteredService(new Tally());
+                ClusteredServiceContainer.Context context = new ClusteredServiceContainer.Context();
                 // The module outlasts its service in an orderly stop.
                 context.terminationHook(parts.isEmpty() ? barrier::signalAll : () -> {});
                 parts.push(ClusteredServiceContainer.launch(context.errorHandler(Member::print)));
