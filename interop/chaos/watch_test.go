@@ -185,5 +185,6 @@ func (m *member) readSnapshot(recordingID int64) (state serviceState, err error)
 		return err
 	}
 	err = recorded.Run(m.site.ctx, func(r *routine.Routine) error { return recording.ReadSnapshot(r, read) })
+	slices.Sort(state) // Java does not always keep its sessions in order of id.
 	return append(state, strings.Split(string(text), "\n")...), err
 }
