@@ -110,7 +110,7 @@ func (s *site) drop(percent int, cut func(from, to *member) bool) (heal func()) 
 
 // partition cuts off as large a minority as there is.
 func partition(s *site, victim *member) func() {
-	minority := append(s.others(victim)[:(len(s.members)-3)/2], victim)
+	minority := append([]*member{victim}, s.others(victim)[:len(s.members)/2-1]...)
 	return s.drop(100, func(from, to *member) bool { return slices.Contains(minority, from) != slices.Contains(minority, to) })
 }
 

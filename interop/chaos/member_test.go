@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,7 +168,7 @@ func (m *member) supervise(process *rig.Process) error {
 	switch {
 	case m.java:
 	case !errors.As(status, &exit) || exit.ExitCode() != 1 || len(causes) != 1:
-		return fmt.Errorf("%v ended with %v, and not with one clear error:\n%s", m, status, process.Tail(20))
+		return fmt.Errorf("%v did not end with one clear error: %w\n%s", m, cmp.Or(status, errors.New("exit status 0")), process.Tail(20))
 	case !sick:
 		return fmt.Errorf("%v was healthy, but ended with %s", m, causes[0])
 	}
