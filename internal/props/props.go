@@ -10,12 +10,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/magiconair/properties"
-	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -83,31 +81,30 @@ func readFile(path string, values map[string]string) error {
 		return fmt.Errorf("save it as UTF-8: %w", err)
 	}
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	// The parser ends a continued line at CRLF.
-	parsed, err := loader.LoadBytes(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")))
+	// The parser ends a continued line at CRLF, and refuses one at the very end.
+	parsed, err := loader.LoadBytes(append(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), '\n'))
 	if err != nil {
 		return err
 	}
-	maps.Copy(values, parsed.Map())
+	for _, name := range parsed.Keys() {
+		values[name], _ = parsed.Get(name)
+		if err := checkEntry(name, strings.TrimSpace(values[name])); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// Flags holds the settings named on a command line.
-type Flags struct {
-	defines, files []string
-}
-
-// AddFlags adds -Dname=value and --properties FILE to a command's flags.
-func AddFlags(flags *pflag.FlagSet) *Flags {
-	f := &Flags{}
-	flags.StringArrayVarP(&f.defines, "define", "D", nil, "set a property, as in -Daeron.mtu.length=8k (`name=value`)")
-	flags.StringArrayVar(&f.files, "properties", nil, "read properties from this `file`")
-	return f
-}
-
-// Load returns the settings once the flags are parsed. The files are read after those that the flags name.
-func (f *Flags) Load(files ...string) (*Set, error) {
-	return Load(f.defines, slices.Concat(f.files, files))
+// checkEntry refuses slips that the format allows, and that would start a member in another directory, or with
+// only the first of its peers.
+func checkEntry(name, value string) error {
+	switch {
+	case strings.ContainsAny(name, ",|"):
+		return fmt.Errorf("the line that starts %q is no setting: to continue the line before it, end that with a backslash and no space", name)
+	case isOurs(name) && len(value) > 1 && strings.ContainsAny(value[:1], `"'`) && value[0] == value[len(value)-1]:
+		return fmt.Errorf("%s has quotes around its value, which would be part of it: remove them", name)
+	}
+	return nil
 }
 
 // Lookup returns a setting's text, and makes its name known.

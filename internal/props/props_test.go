@@ -47,11 +47,12 @@ func TestDefinesOverrideFilesWhichOverrideVariables(t *testing.T) {
 
 func TestFilesAreReadHoweverTheyWereSaved(t *testing.T) {
 	for name, text := range map[string]string{
-		"plain":           "aeron.dir=/é/${x}\n",
-		"windows":         "\ufeffaeron.dir = /é/${x}  \r\n# note\r\n",
-		"utf-16":          "\xff\xfea\x00e\x00r\x00o\x00n\x00.\x00d\x00i\x00r\x00=\x00/\x00\xe9\x00/\x00$\x00{\x00x\x00}\x00",
-		"continued":       "! note\n  aeron.dir: /\\u00e9/\\\n    ${x}",
-		"continued, CRLF": "aeron.dir=/é/\\\r\n    ${x}\r\n",
+		"plain":            "aeron.dir=/é/${x}\n",
+		"windows":          "\ufeffaeron.dir = /é/${x}  \r\n# note\r\n",
+		"utf-16":           "\xff\xfea\x00e\x00r\x00o\x00n\x00.\x00d\x00i\x00r\x00=\x00/\x00\xe9\x00/\x00$\x00{\x00x\x00}\x00",
+		"continued":        "! note\n  aeron.dir: /\\u00e9/\\\n    ${x}",
+		"continued at end": "aeron.dir=/é/${x}\\",
+		"continued, CRLF":  "aeron.dir=/é/\\\r\n    ${x}\r\n",
 	} {
 		set, err := props.Load(nil, []string{file(t, text)})
 		require.NoError(t, err, name)
@@ -66,6 +67,35 @@ func TestBadSourcesAreNamed(t *testing.T) {
 	require.ErrorIs(t, err, os.ErrNotExist)
 	_, err = props.Load(nil, []string{file(t, "aeron.dir=/\xe9")})
 	require.ErrorContains(t, err, "save it as UTF-8")
+}
+
+func TestSlipsThatWouldChangeAValueAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		`aeron.cluster.dir="/data"`:                   "aeron.cluster.dir has quotes",
+		"aeron.cluster.dir = '/data' ":                "aeron.cluster.dir has quotes",
+		"aeron.cluster.members=0,a:1|\\ \n  1,b:1":    `starts "1,b" is no setting`,
+		"aeron.cluster.members=0,a:1|\r\n  1,b:1":     `starts "1,b" is no setting`,
+		"aeron.cluster.members=0,a:1\n  |1,b:1|2,c:1": `starts "|1,b" is no setting`,
+	} {
+		_, err := props.Load(nil, []string{file(t, text)})
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := props.Load(nil, []string{file(t, `shop.greeting="hello"`)})
+	assert.NoError(t, err, "other programs' settings are their own affair")
+}
+
+func TestOnlyHarmlessClassesPass(t *testing.T) {
+	for class, passes := range map[string]bool{
+		"": true, "sleep-ms": true, "org.agrona.concurrent.BusySpinIdleStrategy": true,
+		"com.example.BusySpinIdleStrategy": false,
+	} {
+		set := one(class)
+		if set.IdleStrategies("aeron.x"); passes {
+			assert.NoError(t, set.Err())
+		} else {
+			assert.ErrorContains(t, set.Err(), `aeron.x="`+class+`": must be unset, since a Java class cannot run here`)
+		}
+	}
 }
 
 func TestSuffixesAreJavas(t *testing.T) {
