@@ -48,7 +48,8 @@ type Config struct {
 	// ExternalServices runs no service here. Start waits for ServiceCount of them to join from other processes.
 	ExternalServices bool
 
-	// HTTP is the host:port of the member's monitoring endpoints. There are none without it.
+	// HTTP is the host:port on which the member serves /metrics, /healthz, /readyz and /status, to anyone who
+	// reaches it. Without it nothing listens.
 	HTTP string
 
 	// Properties are further settings under Java's names, for the driver and the archive too.

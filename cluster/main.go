@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/skein/skein/cluster/offline"
+	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/props"
 )
 
@@ -24,17 +23,13 @@ import (
 // -Dname=value, as properties files and as AERON_* variables. Its verb prove is [offline.Command].
 // Main prints any error and returns the exit status.
 func Main(cfg Config) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// The first signal asks for a clean stop, and a second ends the process.
-	context.AfterFunc(ctx, stop)
 	name := filepath.Base(os.Args[0])
-	err := runCommand(ctx, name, os.Args[1:], cfg)
-	if err == nil || errors.Is(err, pflag.ErrHelp) || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-		return 0
-	}
-	fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
-	return 1
+	return console.Main(name, func(ctx context.Context) error {
+		if err := runCommand(ctx, name, os.Args[1:], cfg); !errors.Is(err, pflag.ErrHelp) {
+			return err
+		}
+		return nil
+	})
 }
 
 func runCommand(ctx context.Context, name string, args []string, cfg Config) error {
@@ -47,30 +42,19 @@ func runCommand(ctx context.Context, name string, args []string, cfg Config) err
 	if err != nil {
 		return err
 	}
-	m, err := Start(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	select {
-	case <-ctx.Done():
-	case <-m.Done():
-	}
-	return m.Close()
+	return console.Serve(ctx, Start, cfg)
 }
 
 // parseCommand lays a command line over cfg.
 func parseCommand(name string, args []string, cfg Config) (Config, error) {
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	flags.SortFlags = false
-	flags.IntVar(&cfg.ID, "id", cfg.ID, "this member's id in the list")
-	flags.StringVar(&cfg.Members, "members", cfg.Members, `the whole cluster: "id,ingress,consensus,log,catchup,archive|..."`)
+	given := props.AddMemberFlags(flags)
 	flags.StringVar(&cfg.Dir, "dir", cfg.Dir, "directory for this member's data")
-	flags.String("log-level", "info", "debug, info, warn or error; debug shows each step of an election")
 	flags.BoolVar(&cfg.ExternalDriver, "external-driver", cfg.ExternalDriver, "use the media driver that is running in aeron.dir")
 	flags.BoolVar(&cfg.ExternalArchive, "external-archive", cfg.ExternalArchive, "use that driver and the archive on it")
 	flags.BoolVar(&cfg.ExternalModule, "external-module", cfg.ExternalModule, "run only the service, beside the consensus module on that driver")
 	flags.BoolVar(&cfg.ExternalServices, "external-services", cfg.ExternalServices, "run no service, and wait for those of other processes")
-	given := props.AddFlags(flags)
 	flags.Usage = func() {
 		fmt.Printf("Usage: %s --id N --members LIST --dir DIR [flags] [FILE.properties...]\n", name)
 		fmt.Printf("       %s prove --dir DIR   (replay a stored log offline and compare snapshots)\n\n%s", name, flags.FlagUsages())
@@ -85,11 +69,15 @@ func parseCommand(name string, args []string, cfg Config) (Config, error) {
 	properties := map[string]string{}
 	maps.Copy(properties, cfg.Properties)
 	maps.Copy(properties, settings.Values())
-	// --id goes here too, since a zero field would not override a file.
-	for flag, setting := range map[string]string{"id": memberIDSetting, "log-level": logLevelSetting} {
-		if flags.Changed(flag) {
-			properties[setting] = flags.Lookup(flag).Value.String()
-		}
+	// These flags have become settings, which a field would override.
+	if flags.Changed("id") {
+		cfg.ID = 0
+	}
+	if flags.Changed("members") {
+		cfg.Members = ""
+	}
+	if flags.Changed("http") {
+		cfg.HTTP = ""
 	}
 	cfg.Properties = properties
 	return cfg, nil

@@ -53,7 +53,6 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 		wiring:  clusterenv.ReadWiring(settings),
 		archive: archiveserver.ConfigFrom(settings), consensus: readConsensus(cfg.Consensus, settings),
 	}
-	p.httpAddress = cmp.Or(cfg.HTTP, settings.String("skein.http.address", ""))
 	p.wiring.AppVersion |= int32(cfg.AppVersion) << 16
 	p.loop = loop.Config{
 		Driver:   driver.Config{Properties: settings.Select(driver.PropertyNames()...)},
@@ -61,9 +60,11 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 		CPU: loop.ReadCPU(settings),
 	}
 	checkJavaOnly(settings, p.hasModule, !cfg.ExternalServices)
+	p.checkTuningClasses(settings)
 	checkInnerChannels(settings)
 	p.settleArchiveStream(settings)
-	err := errors.Join(p.seatServices(cfg, settings), p.seatModule(cfg, settings), p.placeFiles(cfg, settings), settings.Err())
+	err := errors.Join(p.seatServices(cfg, settings), p.seatModule(cfg, settings), p.placeFiles(cfg, settings),
+		p.placeHTTP(cfg, settings), settings.Err())
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +81,15 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 
 func (p *plan) name(kind string, id int) {
 	p.loop.Name, p.loop.Logger = fmt.Sprintf("%s-%d", kind, id), p.loop.Logger.With(kind, id)
+}
+
+// checkTuningClasses lets Java's own choices for its threads and timers pass, but not somebody's code.
+func (p *plan) checkTuningClasses(settings *props.Set) {
+	if p.hasModule {
+		settings.IdleStrategies("aeron.cluster.idle.strategy")
+		settings.Class("aeron.cluster.timer.service.supplier", "the module keeps timers in a heap",
+			"io.aeron.cluster.WheelTimerServiceSupplier", "io.aeron.cluster.PriorityHeapTimerServiceSupplier")
+	}
 }
 
 // settleArchiveStream keeps to one stream id, since a member addresses its own archive and its peers' alike.

@@ -54,6 +54,7 @@ func TestABadSettingIsRefusedWithItsNameAndValue(t *testing.T) {
 		"aeron.cluster.service.delegating.error.handler=my.Handler", "aeron.cluster.accept.standby.snapshots=true",
 		"aeron.cluster.standby.snapshot.enabled=true", "aeron.cluster.consensus.control.enable=false", "aeron.cluster.log.control.enable=false",
 		"aeron.cluster.leader.archive.control.channel=aeron:udp?mtu=8k",
+		"aeron.cluster.idle.strategy=my.Strategy", "aeron.cluster.timer.service.supplier=my.Supplier", "skein.http.address=9400",
 		"skein.log.level=loud", "skein.idle=doze", "skein.allowed.hosts=a/b", "skein.skip.positions=here", "skein.skip.positions=100",
 	} {
 		name, value, _ := strings.Cut(setting, "=")
@@ -151,6 +152,16 @@ func TestFlagsOverrideDefinesFilesAndTheProgramsOwnProperties(t *testing.T) {
 	assert.Equal(t, 1500*time.Millisecond, p.consensus.ElectionTimeout)
 	assert.Zero(t, mustPlan(t, cfg, "--id=0", file).seat.ID)
 	assert.Len(t, cfg.Properties, 2)
+}
+
+func TestFlagsOverrideFieldsWhichOverrideSettings(t *testing.T) {
+	assert.Empty(t, mustPlan(t, plain()).httpAddress, "nothing listens unless asked to")
+	cfg := plain()
+	cfg.ID, cfg.HTTP = 1, "localhost:1"
+	p := mustPlan(t, cfg, "-Dskein.http.address=localhost:2", "-Daeron.cluster.member.id=0")
+	assert.Equal(t, []any{1, "localhost:1", 2}, []any{p.seat.ID, p.httpAddress, len(p.seat.Members)})
+	p = mustPlan(t, cfg, "--http=localhost:3", "--id=0", "--members=0,"+ownEndpoints)
+	assert.Equal(t, []any{0, "localhost:3", 1}, []any{p.seat.ID, p.httpAddress, len(p.seat.Members)})
 }
 
 func TestTheLogLevelReplacesTheLoggersOwn(t *testing.T) {

@@ -28,7 +28,7 @@ refuse while a member runs there. Those that lose data or stop the cluster ask f
 		&cobra.Group{ID: needsRunning, Title: "Ask a running member:"},
 		&cobra.Group{ID: changesFiles, Title: "Change a stopped member's files:"},
 	)
-	cmd.AddCommand(clusterValidateCommand())
+	cmd.AddCommand(clusterLogCommand(), clusterValidateCommand())
 	for _, verb := range clusterVerbs {
 		cmd.AddCommand(verb.command())
 	}
@@ -119,6 +119,22 @@ func backupQuery(ctx context.Context, t *clustertool.Tool, more []string) error 
 	return t.BackupQuery(ctx, &delay)
 }
 
+func clusterLogCommand() *cobra.Command {
+	var from, limit int64
+	cmd := clusterVerb{
+		name: "log", group: readsFiles, readsArchive: true, short: "Print the entries of the log",
+		run: func(ctx context.Context, t *clustertool.Tool, _ []string) error {
+			if limit < 0 {
+				return fmt.Errorf("--limit=%d: must be 0 or more", limit)
+			}
+			return t.Log(ctx, from, limit)
+		},
+	}.command()
+	cmd.Flags().Int64Var(&from, "from", 0, "begin with the entry that ends at or after this log `position`")
+	cmd.Flags().Int64Var(&limit, "limit", 0, "print at most this many entries; 0 means all")
+	return cmd
+}
+
 func clusterValidateCommand() *cobra.Command {
 	var repair bool
 	cmd := clusterVerb{
@@ -144,8 +160,8 @@ func (v clusterVerb) command() *cobra.Command {
 		cmd.Flags().DurationVar(&timeout, "timeout", timeout, "how long to wait for the member")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if timeout <= 0 {
-			return fmt.Errorf("--timeout=%v: must be more than 0", timeout)
+		if err := checkPositive("timeout", timeout); err != nil {
+			return err
 		}
 		tool := &clustertool.Tool{Console: newConsole(), Timeout: timeout}
 		tool.Dir, tool.ArchiveDir = recorded.MemberDirs(args[0], archiveDir)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,4 +35,11 @@ func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+func checkPositive(flag string, value time.Duration) error {
+	if value <= 0 {
+		return fmt.Errorf("--%s=%v: must be more than 0", flag, value)
+	}
+	return nil
 }

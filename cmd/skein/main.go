@@ -2,23 +2,16 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/skein/skein/internal/console"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for a clean stop, and a second ends the process.
-	context.AfterFunc(ctx, stop)
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "skein:", err)
-		os.Exit(1)
-	}
+	os.Exit(console.Main("skein", rootCommand().ExecuteContext))
 }
 
 func rootCommand() *cobra.Command {
@@ -37,6 +30,9 @@ func rootCommand() *cobra.Command {
 		clusterCommand(),
 		driverCommand(),
 		loadCommand(),
+		nodeCommand(),
+		statCommand(),
+		statusCommand(),
 	)
 	return root
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/markfile"
+	"github.com/skein/skein/internal/monitor"
 	"github.com/skein/skein/internal/native"
 	"github.com/skein/skein/internal/stream"
 )
@@ -37,6 +38,14 @@ type live struct {
 	counters stream.Counters
 }
 
+// checkRunning comes before any use of the driver's directory, which may have passed to another member.
+func (t *Tool) checkRunning(owner *Component) error {
+	if !owner.Active {
+		return fmt.Errorf("%s is %w in %q", owner.name(), ErrNotRunning, t.Dir)
+	}
+	return nil
+}
+
 // withLive gives body at most the time-out.
 func (t *Tool) withLive(ctx context.Context, kind markfile.Kind, body func(context.Context, *live) error) error {
 	owner, err := t.owner()
@@ -45,9 +54,9 @@ func (t *Tool) withLive(ctx context.Context, kind markfile.Kind, body func(conte
 		return err
 	case owner.mark.Kind != kind:
 		return fmt.Errorf("%q belongs to a %v, and this verb is for a %v", t.Dir, owner.mark.Kind, kind)
-	case !owner.Active:
-		// The driver's directory may have passed to another member, which must not be steered in this one's place.
-		return fmt.Errorf("%s is %w in %q", owner.name(), ErrNotRunning, t.Dir)
+	}
+	if err := t.checkRunning(owner); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, t.Timeout, fmt.Errorf("timed out after %v", t.Timeout))
 	defer cancel()
@@ -196,7 +205,7 @@ func (t *Tool) ListMembers(ctx context.Context) error {
 		state, _ := l.counter(clusterenv.CounterModuleState).get()
 		m := Membership{
 			MemberID: answer.MemberID, LeaderID: answer.LeaderMemberID,
-			Election: consensus.ElectionState(election).String(), State: moduleState(state).String(),
+			Election: consensus.ElectionState(election).String(), State: monitor.ModuleState(state).String(),
 		}
 		m.Commit, _ = l.counter(clusterenv.CounterCommitPosition).get()
 		for _, a := range answer.ActiveMembers {
@@ -214,12 +223,6 @@ func (t *Tool) ListMembers(ctx context.Context) error {
 }
 
 func (m *Membership) write(w io.Writer) {
-	known := func(value int64, text any) any {
-		if value < 0 {
-			return "-"
-		}
-		return text
-	}
 	console.Row(w, fmt.Sprintf("Member %d is %s, with its election %s and commit position %d.", m.MemberID, m.State, m.Election, m.Commit))
 	console.Row(w)
 	console.Row(w, "ID", "LEADER", "TERM", "POSITION", "SILENT", "INGRESS", "CONSENSUS", "LOG", "CATCHUP", "ARCHIVE")

@@ -10,6 +10,7 @@ import (
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/markfile"
+	"github.com/skein/skein/internal/monitor"
 )
 
 // Action is a request to the leader, with its value on the control toggle.
@@ -26,26 +27,11 @@ const (
 )
 
 func (a Action) String() string {
-	return name(int64(a), "INACTIVE", "NEUTRAL", "SUSPEND", "RESUME", "SNAPSHOT", "SHUTDOWN", "ABORT", "STANDBY_SNAPSHOT")
-}
-
-// moduleState is the value of the module state counter.
-type moduleState int64
-
-const (
-	active moduleState = 1 + iota
-	suspended
-)
-
-func (s moduleState) String() string {
-	return name(int64(s), "INIT", "ACTIVE", "SUSPENDED", "SNAPSHOT", "QUITTING", "TERMINATING", "CLOSED")
-}
-
-func name(value int64, names ...string) string {
-	if value >= 0 && value < int64(len(names)) {
-		return names[value]
+	names := []string{"INACTIVE", "NEUTRAL", "SUSPEND", "RESUME", "SNAPSHOT", "SHUTDOWN", "ABORT", "STANDBY_SNAPSHOT"}
+	if a >= 0 && int(a) < len(names) {
+		return names[a]
 	}
-	return strconv.FormatInt(value, 10)
+	return strconv.FormatInt(int64(a), 10)
 }
 
 // Outcome is the result of an action that has been carried out.
@@ -114,12 +100,12 @@ func (l *live) checkReady(ctx context.Context, action Action) error {
 		}
 		return fmt.Errorf("%s is %w: ask member %d", l.name(), ErrNotLeader, answer.LeaderMemberID)
 	}
-	needed := active
+	needed := monitor.Active
 	if action == Resume {
-		needed = suspended
+		needed = monitor.Suspended
 	}
-	if state, _ := l.counter(clusterenv.CounterModuleState).get(); moduleState(state) != needed {
-		return fmt.Errorf("%v needs the consensus module to be %v, but it is %v", action, needed, moduleState(state))
+	if state, _ := l.counter(clusterenv.CounterModuleState).get(); monitor.ModuleState(state) != needed {
+		return fmt.Errorf("%v needs the consensus module to be %v, but it is %v", action, needed, monitor.ModuleState(state))
 	}
 	return nil
 }
@@ -136,9 +122,9 @@ func (t *Tool) carryOut(ctx context.Context, l *live, action Action) error {
 			owner, err := t.owner()
 			return err == nil && owner.mark.Activity.IsZero(), err
 		}
-		done := toggle.is(int64(neutral)) && state.is(int64(active))
+		done := toggle.is(int64(neutral)) && state.is(int64(monitor.Active))
 		if action == Suspend {
-			done = state.is(int64(suspended))
+			done = state.is(int64(monitor.Suspended))
 		}
 		if !done && !l.leads() {
 			return false, fmt.Errorf("%s stopped leading during %v, which may or may not have happened", l.name(), action)

@@ -30,7 +30,7 @@ func Ask(ctx context.Context, in io.Reader, out io.Writer) func(question string)
 		if !isTerminal(in) {
 			return fmt.Errorf("%w; pass --yes to do this:\n%s", ErrDeclined, question)
 		}
-		if _, err := fmt.Fprintf(out, "%s\nGo ahead? [y/N] ", question); err != nil {
+		if _, err := fmt.Fprintf(out, "%s\nGo ahead? [y/N] ", Paragraph(question)); err != nil {
 			return err
 		}
 		answer := make(chan string, 1)
