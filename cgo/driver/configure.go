@@ -42,7 +42,7 @@ func (n *native) configure(cfg Config, set *props.Set, machine host) error {
 			cfg.Logger.Warn("setting is ignored, since the media driver runs on the member's loop", "name", threadNames()[threadSetting])
 		}
 		if cfg.Invoked || threadSetting < 0 {
-			return n.configureLoop()
+			return n.configureLoop(set)
 		}
 	}
 	if slices.ContainsFunc(affinityNames, set.Has) {
@@ -62,6 +62,7 @@ func setDefaults(c *C.aeron_driver_context_t, machine host) {
 		c.loss_report_length = 64 * kib
 	}
 	c.receiver_io_vector_capacity = 16
+	c.max_resend = C.AERON_RETRANSMIT_HANDLER_MAX_RESEND_MAX // one lost run of a sorted batch leaves dozens of gaps
 	// A stream takes several ticks to close, and an election waits for that.
 	c.timer_interval_ns = C.uint64_t(100 * time.Millisecond)
 }
@@ -142,8 +143,12 @@ func checkConsistency(c *C.aeron_driver_context_t, set *props.Set, machine host)
 	}
 }
 
-func (n *native) configureLoop() error {
+func (n *native) configureLoop(set *props.Set) error {
 	c := n.context
+	n.hook.batch = C.SKEIN_MAX_BATCH
+	if set.Has(propMessagesPerSend) || set.Has(propSenderVector) {
+		n.hook.batch = C.int(c.network_publication_max_messages_per_send)
+	}
 	c.threading_mode = C.AERON_THREADING_MODE_DEDICATED
 	// Looking for status messages and commands costs no system call on the loop, so do it every time.
 	c.send_to_sm_poll_ratio, c.receiver_poll_to_slow_work_ratio = 1, 1

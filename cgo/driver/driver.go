@@ -8,7 +8,7 @@
 //	}
 //
 // Either way it sleeps on its sockets when idle, and moves runs of datagrams through the kernel at once
-// with UDP_SEGMENT and UDP_GRO. What goes on the wire is ordinary Aeron.
+// with UDP_SEGMENT and UDP_GRO. Every datagram on the wire is an ordinary Aeron one.
 package driver
 
 import (
@@ -43,6 +43,8 @@ type Config struct {
 type Offload struct {
 	// SegmentedSends counts sends that held a run of datagrams, and CoalescedReads such reads.
 	SegmentedSends, CoalescedReads int64
+	// SortedSends counts batches that were sorted by length to make longer runs.
+	SortedSends int64
 	// Refusals counts sockets that fell back to single datagrams because the kernel or device refused.
 	Refusals int64
 }

@@ -89,6 +89,20 @@ func invoked(t testing.TB, settings ...string) *node {
 	return n.connect(t, n.Dir())
 }
 
+// The ids of some of a driver's own counters, which are also their registration ids.
+const (
+	naksSent       = 5
+	invalidPackets = 14
+	bytesReceived  = 1
+)
+
+func (n *node) counter(t testing.TB, id int32) int64 {
+	t.Helper()
+	value, ok := n.client.Counters().Value(id, int64(id))
+	require.True(t, ok)
+	return value
+}
+
 func (n *node) run(agent func() int) {
 	n.onPass.Store(&agent)
 	n.Wake()
@@ -180,7 +194,12 @@ func (x *transfer) isDone() bool { return int(x.received.Load()) >= len(x.messag
 // check sends every message, and requires that each arrives intact and in order.
 func (l link) check(t testing.TB) {
 	t.Helper()
-	x := &transfer{link: l, messages: messages()}
+	l.carry(t, messages())
+}
+
+func (l link) carry(t testing.TB, messages [][]byte) {
+	t.Helper()
+	x := &transfer{link: l, messages: messages}
 	eventually(t, func() bool {
 		x.offer()
 		l.from.wake()

@@ -4,6 +4,7 @@
 #define SKEIN_HOOK_H
 
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #if __has_include("aeron_staged_version.h")
@@ -22,16 +23,42 @@
 #define SKEIN_MAX_SEGMENTS 64
 #define SKEIN_MAX_SEGMENTED_BYTES 65000
 
+// One batch of a publication holds at most this many datagrams, and ends once it has this many bytes.
+#define SKEIN_MAX_BATCH 512
+#define SKEIN_MAX_BATCH_BYTES (512 * 1024)
+// Fewer datagrams than this are too varied to sort into runs.
+#define SKEIN_MIN_SORTED 8
+
 #define SKEIN_MAX_READY 64
 #define SKEIN_MAX_WATCHED 256
+// Streams that share one of these slots lose some speed, and nothing else.
+#define SKEIN_WELCOME_SLOTS 8191
+#define SKEIN_ARRIVAL_SLOTS 1024
 
-// A remote address whose "port unreachable" answers are counted. An IPv4 address fills the first four bytes.
+// An IPv4 address fills the first four bytes.
+typedef struct skein_address
+{
+    uint8_t host[16];
+    uint16_t port;
+} skein_address_t;
+
+// A remote address whose "port unreachable" answers are counted.
 typedef struct skein_watched
 {
-    uint8_t address[16];
-    uint16_t port;
+    skein_address_t address;
     int64_t refused;
 } skein_watched_t;
+
+// The order in which a stream's datagrams have arrived, and its first gap.
+typedef struct skein_arrivals
+{
+    int32_t session_id;
+    uint32_t next_offset;
+    int64_t jumps, jumped_ns, sorted_until_ns;
+    int64_t gap;
+    size_t gap_length;
+    bool has_asked;
+} skein_arrivals_t;
 
 typedef struct skein_hook
 {
@@ -42,8 +69,10 @@ typedef struct skein_hook
     int32_t max_image_term_length;
 
     // Counted atomically, since the sender and receiver may have threads of their own.
-    int64_t segmented_sends, coalesced_reads, refusals;
+    int64_t segmented_sends, sorted_sends, coalesced_reads, refusals;
     int32_t termination_requested;
+
+    uint64_t welcomes[SKEIN_WELCOME_SLOTS]; // the sender's
 
     // The rest belongs to the loop, and is unused when the driver runs on Aeron's own threads.
     bool has_loop;
@@ -57,7 +86,12 @@ typedef struct skein_hook
     int64_t resource_commands_seen;
     int64_t max_sleep_ns;
     bool has_unsent, has_gap;
+    int batch;
+    bool has_adopted;
+    int64_t adopted_client_id;
+    int64_t sender_due_ns;
     skein_watched_t watched[SKEIN_MAX_WATCHED];
+    skein_arrivals_t arrivals[SKEIN_ARRIVAL_SLOTS];
 } skein_hook_t;
 
 // What the hook keeps for each socket, as its transport's bindings_clientd.
@@ -65,7 +99,9 @@ typedef struct skein_socket
 {
     skein_hook_t *hook;
     aeron_udp_channel_transport_affinity_t affinity;
-    bool segments;
+    bool segments, coalesces;
+    aeron_udp_transport_recv_func_t deliver;
+    int64_t promised_bytes, promised_images; // admitted, and perhaps not yet allocated
 } skein_socket_t;
 
 static inline void skein_count(int64_t *counter)
@@ -75,6 +111,7 @@ static inline void skein_count(int64_t *counter)
 
 // transport.c
 void skein_install_transport(skein_hook_t *hook, aeron_driver_context_t *context);
+skein_address_t skein_address(const struct sockaddr_storage *address);
 void skein_note_refused(aeron_udp_channel_transport_t *transport, int error);
 
 // send.c
@@ -87,11 +124,26 @@ int skein_transport_receive(
     aeron_udp_channel_transport_t *transport, struct mmsghdr *messages, size_t capacity,
     int64_t *bytes_received, aeron_udp_transport_recv_func_t deliver, void *agent);
 
+// sorting.c
+void skein_welcome_sorting(aeron_udp_channel_transport_t *transport, void *datagram);
+void skein_note_welcome(skein_hook_t *hook, const struct sockaddr_storage *peer, const aeron_status_message_header_t *status);
+bool skein_is_welcome(const skein_hook_t *hook, const struct sockaddr_storage *peer, const aeron_data_header_t *data);
+void skein_note_arrival(skein_hook_t *hook, const aeron_data_header_t *data, size_t length);
+void skein_tend_gap(skein_hook_t *hook, aeron_publication_image_t *image);
+
+// admission.c
+aeron_publication_image_t *skein_find_image(aeron_udp_channel_transport_t *transport, int32_t stream_id, int32_t session_id);
+bool skein_admit(aeron_udp_channel_transport_t *transport, const aeron_setup_header_t *setup);
+
+// publications.c
+bool skein_send_publications(skein_hook_t *hook, int64_t now_ns, int *work);
+
 // poller.c
 int skein_open_poller(skein_hook_t *hook);
 void skein_close_poller(skein_hook_t *hook);
 void skein_attach_pollers(aeron_driver_t *driver);
 void skein_forget_ready(skein_hook_t *hook, aeron_udp_channel_transport_t *transport);
+bool skein_is_ready(const skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity);
 void skein_wait(skein_hook_t *hook, int64_t timeout_ns);
 
 // loop.c

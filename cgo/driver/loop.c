@@ -9,6 +9,7 @@
 // Bounds one Send, so that a fast publisher on another thread cannot hold the loop.
 #define MAX_SEND_ROUNDS 32
 #define MAX_CONDUCT_ROUNDS 8
+#define SENDER_TICK_NS 1000000
 
 static void rest_resource_agent(void *state, int work)
 {
@@ -53,22 +54,38 @@ int skein_receive(skein_hook_t *hook)
     return aeron_driver_receiver_do_work(&hook->driver->receiver);
 }
 
+// Aeron's sender visits every publication, so it runs only for a timer or for something to read.
+static bool sender_is_due(skein_hook_t *hook, int64_t now_ns)
+{
+    return now_ns >= hook->sender_due_ns || skein_is_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER) ||
+        aeron_spsc_rb_size(hook->driver->sender.sender_proxy.command_queue) > 0;
+}
+
 // A round sends one batch of each publication and then reads status messages, which may open a window.
 int skein_send(skein_hook_t *hook)
 {
     aeron_driver_sender_t *sender = &hook->driver->sender;
+    const int64_t now_ns = sender->context->nano_clock();
     const int64_t short_sends = *sender->short_sends_counter;
-    int rounds = 0;
-    while (rounds < MAX_SEND_ROUNDS && aeron_driver_sender_do_work(sender) > 0)
+    int work = 0;
+    bool has_more = true;
+    for (int rounds = 0; has_more && rounds < MAX_SEND_ROUNDS; rounds++)
     {
-        rounds++;
+        has_more = skein_send_publications(hook, now_ns, &work);
+        if (sender_is_due(hook, now_ns))
+        {
+            const bool did_work = aeron_driver_sender_do_work(sender) > 0;
+            hook->sender_due_ns = did_work ? 0 : now_ns + SENDER_TICK_NS;
+            work += did_work;
+            has_more |= did_work;
+        }
         if (short_sends != *sender->short_sends_counter)
         {
-            break; // the socket is full, and another round would repeat what did fit
+            hook->has_unsent = true;
+            break; // a socket is full, and another round would repeat what did fit
         }
     }
-    hook->has_unsent |= short_sends != *sender->short_sends_counter;
-    return rounds;
+    return work;
 }
 
 // The conductor claims work for as long as a command waits on the resource agent. That agent wakes
@@ -102,8 +119,12 @@ static int send_feedback(skein_hook_t *hook)
         aeron_publication_image_t *image = receiver->images.array[i].image;
         is_due |= image->end_sm_change != image->last_sm_change_number ||
             image->end_loss_change != image->last_loss_change_number;
-        hook->has_gap |= *image->rcv_pos_position.value_addr < *image->rcv_hwm_position.value_addr &&
-            aeron_driver_subscribable_has_working_positions(&image->conductor_fields.subscribable);
+        if (*image->rcv_pos_position.value_addr < *image->rcv_hwm_position.value_addr &&
+            aeron_driver_subscribable_has_working_positions(&image->conductor_fields.subscribable))
+        {
+            hook->has_gap = true;
+            skein_tend_gap(hook, image);
+        }
     }
     return is_due ? aeron_driver_receiver_do_work(receiver) : 0;
 }
@@ -116,12 +137,28 @@ static bool has_command_to_run(aeron_driver_conductor_t *conductor)
     return has_command && 0 == aeron_spsc_rb_size(&conductor->context->native_resource_agent_command_queue);
 }
 
+// An adopted client pauses with the driver, so its silence means nothing. Aeron closes a client by timing it out.
+static void spare_adopted_client(skein_hook_t *hook)
+{
+    aeron_driver_conductor_t *conductor = &hook->driver->conductor;
+    for (size_t i = 0; hook->has_adopted && i < conductor->clients.length; i++)
+    {
+        aeron_client_t *client = &conductor->clients.array[i];
+        if (hook->adopted_client_id == client->client_id)
+        {
+            client->client_liveness_timeout_ms = client->closed_by_command ? 0 : INT64_MAX / 2;
+            return;
+        }
+    }
+}
+
 int skein_conduct(skein_hook_t *hook)
 {
     aeron_driver_conductor_t *conductor = &hook->driver->conductor;
     int work = 0, rounds = 0;
     do
     {
+        spare_adopted_client(hook);
         const void *client_command = conductor->client_command, *driver_command = conductor->driver_command;
         work += discount_waiting(hook, aeron_driver_conductor_do_work(conductor), client_command, driver_command);
     }

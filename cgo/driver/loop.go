@@ -112,6 +112,15 @@ func (d *Driver) Clients() int {
 	return int(d.native.hook.driver.conductor.clients.length)
 }
 
+// Adopt names the one client that lives and pauses with this process, and has InProcess in its aeron.Config.
+// The driver never times it out, so both carry on after the process is frozen or the wall clock jumps.
+// Like Receive, it is for an invoked driver's loop.
+func (d *Driver) Adopt(clientID int64) {
+	if d.isInvokable() {
+		d.native.hook.has_adopted, d.native.hook.adopted_client_id = true, C.int64_t(clientID)
+	}
+}
+
 func (d *Driver) isInvokable() bool { return d.invoked && d.native.hook != nil }
 
 // run is the loop of a driver that is not invoked. Its clients may be unable to wake it,

@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/internal/testenv"
 )
 
@@ -122,4 +124,28 @@ func TestUseDuringAndAfterCloseIsHarmless(t *testing.T) {
 	d.Wake()
 	assert.Zero(t, d.Receive()+d.Send()+d.Conduct()+d.Clients())
 	assert.False(t, d.Notified())
+}
+
+func TestAdoptedClientOutlivesAFreezeAndStillCloses(t *testing.T) {
+	n := invoked(t, "aeron.client.liveness.timeout=1s")
+	ctx := testenv.Context(t)
+	own, err := aeron.Connect(ctx, aeron.Config{Dir: n.Dir(), DriverTimeout: time.Second, InProcess: true, OnCommand: n.Wake})
+	require.NoError(t, err)
+	defer own.Close()
+	var clients atomic.Int64
+	n.run(func() int {
+		n.Adopt(own.ID())
+		clients.Store(int64(n.Clients()))
+		return 0
+	})
+	adopted := &node{Driver: n.Driver, client: own}
+	l := connect(t, adopted, adopted)
+
+	freeze := exec.CommandContext(ctx, "sh", "-c", "kill -STOP $PPID; sleep 1.5; kill -CONT $PPID")
+	require.NoError(t, freeze.Run())
+	eventually(t, func() bool { return n.client.Err() != nil })
+	l.check(t)
+	connect(t, adopted, adopted)
+	require.NoError(t, own.Close())
+	eventually(t, func() bool { return clients.Load() == 0 })
 }

@@ -131,6 +131,7 @@ func (n *native) terminationRequested() bool {
 func (n *native) offload() Offload {
 	return Offload{
 		SegmentedSends: atomic.LoadInt64((*int64)(&n.hook.segmented_sends)),
+		SortedSends:    atomic.LoadInt64((*int64)(&n.hook.sorted_sends)),
 		CoalescedReads: atomic.LoadInt64((*int64)(&n.hook.coalesced_reads)),
 		Refusals:       atomic.LoadInt64((*int64)(&n.hook.refusals)),
 	}

@@ -45,6 +45,21 @@ void skein_forget_ready(skein_hook_t *hook, aeron_udp_channel_transport_t *trans
     }
 }
 
+static bool is_for(const aeron_udp_channel_transport_t *transport, aeron_udp_channel_transport_affinity_t affinity)
+{
+    return NULL != transport && affinity == ((skein_socket_t *)transport->bindings_clientd)->affinity;
+}
+
+bool skein_is_ready(const skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity)
+{
+    bool is_ready = false;
+    for (int i = 0; i < hook->ready_count; i++)
+    {
+        is_ready |= is_for(hook->ready[i].data.ptr, affinity);
+    }
+    return is_ready;
+}
+
 static int remove_socket(aeron_udp_transport_poller_t *poller, aeron_udp_channel_transport_t *transport)
 {
     const skein_socket_t *socket = transport->bindings_clientd;
@@ -66,7 +81,7 @@ static int read_ready(
     for (int i = 0; i < hook->ready_count; i++)
     {
         aeron_udp_channel_transport_t *transport = hook->ready[i].data.ptr;
-        if (NULL == transport || affinity != ((skein_socket_t *)transport->bindings_clientd)->affinity)
+        if (!is_for(transport, affinity))
         {
             continue;
         }

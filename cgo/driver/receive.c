@@ -33,19 +33,33 @@ static bool conductor_is_swamped(skein_hook_t *hook)
     return (size_t)aeron_mpsc_rb_size(queue) > queue->capacity / 2;
 }
 
-// A sender chooses its stream's term length, and the driver allocates three terms before anyone can ask who it is.
-static bool is_too_large(skein_hook_t *hook, const uint8_t *datagram, size_t length)
+// Looks at a datagram on its way to Aeron, which checks it in full.
+static void inspect(
+    aeron_udp_channel_data_paths_t *paths, aeron_udp_channel_transport_t *transport, void *agent, void *endpoint,
+    void *destination, uint8_t *datagram, size_t length, struct sockaddr_storage *source, struct timespec *timestamp)
 {
-    const aeron_setup_header_t *setup = (const aeron_setup_header_t *)datagram;
-    if (length < sizeof(*setup) || AERON_HDR_TYPE_SETUP != setup->frame_header.type ||
-        setup->term_length <= hook->max_image_term_length)
+    skein_socket_t *socket = transport->bindings_clientd;
+    const int type = length >= AERON_DATA_HEADER_LENGTH ? ((aeron_frame_header_t *)datagram)->type : AERON_HDR_TYPE_EXT;
+    if (AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER == socket->affinity)
     {
-        return false;
+        if (AERON_HDR_TYPE_SM == type && length >= sizeof(aeron_status_message_header_t))
+        {
+            skein_note_welcome(socket->hook, source, (aeron_status_message_header_t *)datagram);
+        }
     }
-    AERON_SET_ERR(
-        EINVAL, "refused stream %d, whose term length %d is over skein.driver.max.image.term.length=%d",
-        setup->stream_id, setup->term_length, hook->max_image_term_length);
-    return true;
+    else if (AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER == socket->affinity)
+    {
+        if (AERON_HDR_TYPE_DATA == type && socket->coalesces)
+        {
+            skein_note_arrival(socket->hook, (aeron_data_header_t *)datagram, length);
+        }
+        else if (AERON_HDR_TYPE_SETUP == type && length >= sizeof(aeron_setup_header_t) &&
+            !skein_admit(transport, (aeron_setup_header_t *)datagram))
+        {
+            return;
+        }
+    }
+    socket->deliver(paths, transport, agent, endpoint, destination, datagram, length, source, timestamp);
 }
 
 int skein_transport_receive(
@@ -53,9 +67,14 @@ int skein_transport_receive(
     int64_t *bytes_received, aeron_udp_transport_recv_func_t deliver, void *agent)
 {
     skein_socket_t *socket = transport->bindings_clientd;
-    if (NULL == socket || (transport->timestamp_flags & AERON_UDP_CHANNEL_TRANSPORT_MEDIA_RCV_TIMESTAMP))
+    if (NULL == socket)
     {
         return aeron_udp_channel_transport_recvmmsg(transport, messages, capacity, bytes_received, deliver, agent);
+    }
+    socket->deliver = deliver;
+    if (transport->timestamp_flags & AERON_UDP_CHANNEL_TRANSPORT_MEDIA_RCV_TIMESTAMP)
+    {
+        return aeron_udp_channel_transport_recvmmsg(transport, messages, capacity, bytes_received, inspect, agent);
     }
 
     control_t controls[AERON_DRIVER_RECEIVER_IO_VECTOR_LENGTH_MAX];
@@ -76,12 +95,7 @@ int skein_transport_receive(
         {
             uint8_t *datagram = (uint8_t *)message->msg_iov->iov_base + at;
             const size_t datagram_length = length - at < size ? length - at : size;
-            if (is_too_large(socket->hook, datagram, datagram_length))
-            {
-                aeron_udp_channel_transport_log_error(transport);
-                continue;
-            }
-            deliver(
+            inspect(
                 transport->data_paths, transport, agent, transport->dispatch_clientd, transport->destination_clientd,
                 datagram, datagram_length, message->msg_name, NULL);
         }

@@ -26,9 +26,9 @@ func (d *Driver) Refused(to netip.AddrPort) int64 {
 		}
 	}
 	i := list.added % len(slots)
-	list.addresses[i], slots[i] = to, C.skein_watched_t{port: C.uint16_t(to.Port())}
+	list.addresses[i], slots[i] = to, C.skein_watched_t{address: C.skein_address_t{port: C.uint16_t(to.Port())}}
 	for at, b := range to.Addr().AsSlice() {
-		slots[i].address[at] = C.uint8_t(b)
+		slots[i].address.host[at] = C.uint8_t(b)
 	}
 	list.added++
 	return 0

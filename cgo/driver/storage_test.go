@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/cgo/driver"
 	"github.com/skein/skein/internal/testenv"
 )
@@ -115,4 +117,38 @@ func TestIncomingStreamWithOverlongTermsIsRefusedByName(t *testing.T) {
 	eventually(t, func() bool { return len(sub.Images()) > 0 })
 	require.Len(t, sub.Images(), 1)
 	require.EqualValues(t, 128<<10, sub.Images()[0].Info().TermLength)
+}
+
+func TestAFloodOfStreamsAtOnePortLeavesRoomForTheRest(t *testing.T) {
+	t.Parallel()
+	shm := smallShm(t)
+	if shm == "" {
+		return
+	}
+	ctx := testenv.Context(t)
+	sender, receiver := invoked(t), threaded(t, "aeron.dir="+filepath.Join(shm, "driver"))
+	channel := udp(testenv.Endpoint(t))
+	// The streams are all there before anyone listens, so their SETUP frames come at once.
+	var flood []*aeron.ExclusivePublication
+	for range 30 {
+		publication, err := sender.client.AddExclusivePublication(ctx, channel+"|term-length=1m", 1)
+		require.NoError(t, err)
+		flood = append(flood, publication)
+	}
+	sub, err := receiver.client.AddSubscription(ctx, channel, 1)
+	require.NoError(t, err)
+	const share = 9 // of 3 MiB each, in 57 MiB
+	eventually(t, func() bool { return len(sub.Images()) >= share })
+
+	other := udp(testenv.Endpoint(t))
+	connectVia(t, sender, receiver, other+"|term-length=4m", other).check(t)
+	connect(t, receiver, sender).check(t)
+	assert.LessOrEqual(t, len(sub.Images()), share+1)
+
+	for _, publication := range flood {
+		if publication.IsConnected() {
+			publication.Revoke()
+		}
+	}
+	eventually(t, func() bool { return slices.ContainsFunc(flood, (*aeron.ExclusivePublication).IsConnected) })
 }

@@ -50,6 +50,7 @@ static int open_socket(
     else if (!params->is_media_timestamping) // coalesced datagrams would share one time stamp
     {
         refused = !set_udp_option(transport->recv_fd, UDP_GRO, 1);
+        socket->coalesces = !refused && AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER == affinity;
     }
     if (refused)
     {
@@ -71,25 +72,29 @@ static int close_socket(aeron_udp_channel_transport_t *transport)
     return aeron_udp_channel_transport_close(transport);
 }
 
+skein_address_t skein_address(const struct sockaddr_storage *address)
+{
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+    const bool is_v4 = AF_INET == address->ss_family;
+    skein_address_t plain = { .port = ntohs(is_v4 ? v4->sin_port : v6->sin6_port) };
+    memcpy(plain.host, is_v4 ? (const void *)&v4->sin_addr : &v6->sin6_addr, is_v4 ? 4 : 16);
+    return plain;
+}
+
 // A connected socket reports "port unreachable" once, to whichever send or read comes next.
 void skein_note_refused(aeron_udp_channel_transport_t *transport, int error)
 {
     const skein_socket_t *socket = transport->bindings_clientd;
-    const struct sockaddr_storage *peer = transport->connected_address;
-    if (ECONNREFUSED != error || NULL == socket || NULL == peer)
+    if (ECONNREFUSED != error || NULL == socket || NULL == transport->connected_address)
     {
         return;
     }
-    const struct sockaddr_in *v4 = (const struct sockaddr_in *)peer;
-    const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)peer;
-    const bool is_v4 = AF_INET == peer->ss_family;
-    const uint16_t port = ntohs(is_v4 ? v4->sin_port : v6->sin6_port);
-    uint8_t address[16] = { 0 };
-    memcpy(address, is_v4 ? (const void *)&v4->sin_addr : &v6->sin6_addr, is_v4 ? 4 : 16);
+    const skein_address_t peer = skein_address(transport->connected_address);
     for (size_t i = 0; i < SKEIN_MAX_WATCHED; i++)
     {
         skein_watched_t *watched = &socket->hook->watched[i];
-        watched->refused += port == watched->port && 0 == memcmp(address, watched->address, sizeof(address));
+        watched->refused += 0 == memcmp(&peer, &watched->address, sizeof(peer));
     }
 }
 

@@ -29,6 +29,7 @@ func TestBytesReachOtherDriversIntactWithAndWithoutOffload(t *testing.T) {
 				connect(t, peer, skein).check(t)
 				assert.Equal(t, offload, skein.Offload().SegmentedSends > 0)
 				assert.Zero(t, skein.Offload().Refusals)
+				assert.Zero(t, skein.Offload().SortedSends)
 			}
 		})
 	}
@@ -172,7 +173,7 @@ func TestTheWireCarriesOrdinaryDatagramsAndLossIsRepaired(t *testing.T) {
 
 	from, to := invoked(t, "aeron.term.buffer.length=256k"), invoked(t)
 	connectVia(t, from, to, udp(relay.LocalAddr().String()), udp(receiver.String())).check(t)
-	assert.Positive(t, from.Offload().SegmentedSends)
+	assert.Positive(t, from.Offload().SortedSends)
 	assert.Positive(t, dropped.Load())
 	assert.Zero(t, malformed.Load())
 }
