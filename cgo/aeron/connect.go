@@ -27,6 +27,9 @@ type Config struct {
 	// DriverTimeout is how long the driver may stay silent, at start or later. The default is
 	// $AERON_DRIVER_TIMEOUT milliseconds, or else 10 seconds.
 	DriverTimeout time.Duration
+	// InProcess says that the driver lives and pauses with this process, so once connected the client never
+	// times out. The driver's side of that is Adopt, in package driver.
+	InProcess bool
 	// PreTouch faults a log buffer's pages in when it is mapped, in place of on first use.
 	PreTouch bool
 	// Logger gets the errors that no call returns, unless OnError is set. The default is slog.Default().
@@ -62,6 +65,8 @@ const (
 	probeInterval = 5 * time.Millisecond
 	// The C client notices a driver's shutdown only when it sends a keep-alive.
 	keepAliveInterval = 100 * time.Millisecond
+	// never is long enough, and can still be added to a clock.
+	never = 100 * 365 * 24 * time.Hour
 )
 
 // Connect waits for a live media driver and joins it. The context bounds only the wait.
@@ -99,7 +104,14 @@ func (k *conductor) open(ctx context.Context, cfg Config) error {
 	}
 	result = C.skein_client_connect(k.context)
 	k.native = (*C.aeron_t)(result.pointer)
-	return errorOf(result)
+	if err := errorOf(result); err != nil {
+		return err
+	}
+	if c := &k.native.conductor; cfg.InProcess {
+		c.driver_timeout_ms = C.uint64_t(never.Milliseconds())
+		c.driver_timeout_ns, c.inter_service_timeout_ns = C.uint64_t(never), C.uint64_t(never)
+	}
+	return nil
 }
 
 func (k *conductor) awaitDriver(ctx context.Context) error {
