@@ -24,7 +24,7 @@ type Client struct {
 	replies replyQueue
 	err     error
 	// untold is the latest leader change, until Send or Receive has returned it.
-	untold *LeaderChangedError
+	untold error
 	// waiting counts the calls in progress that keep the session alive, and used notes that one has ended.
 	waiting int
 	used    bool
@@ -207,9 +207,9 @@ func (c *Client) poll(enqueue func(Message) Action) (work int, open bool) {
 	}
 	c.used = false
 	work, err := c.session.ControlledPoll(enqueue)
-	if change, changed := errors.AsType[*LeaderChangedError](err); changed {
-		c.replies.pushChange(change)
-		c.untold = change
+	if errors.Is(err, ErrOutcomeUnknown) {
+		c.replies.pushDoubt(err)
+		c.untold = err
 	} else if err != nil {
 		c.end(err)
 	}

@@ -31,6 +31,11 @@ type Config struct {
 	// SharedIngress lets sessions on one driver share an ingress publication.
 	SharedIngress bool
 
+	// Reconnect opens a new session when one is lost, as in a restart of the cluster or of the driver in AeronDir.
+	// Each loss is reported as a *SessionLostError, and nothing is sent again. Attempts go on, up to 5 s apart, until
+	// Close, unless the cluster rejects the credentials or its service closed the session.
+	Reconnect bool
+
 	// Name is shown in the cluster's counters. It has at most 100 bytes.
 	Name string
 	// Credentials go to the cluster's authenticator with the connect request.
@@ -58,7 +63,8 @@ type Config struct {
 	AeronDir string
 	// Driver configures the private driver. It is always invoked by the session.
 	Driver driver.Config
-	// Logger gets the warnings of the driver and its client. The default is slog.Default.
+	// Logger gets the warnings of the driver and its client, and failed attempts to reconnect.
+	// The default is slog.Default.
 	Logger *slog.Logger
 
 	polledByProxy bool

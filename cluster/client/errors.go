@@ -13,8 +13,12 @@ var (
 	ErrRetry = stream.ErrRetry
 	// ErrNoLeader is the ErrRetry of a session that is connecting or between leaders.
 	ErrNoLeader = clusterclient.ErrNoLeader
+	// ErrOutcomeUnknown matches both errors after which the client goes on, but unanswered messages are in doubt.
+	ErrOutcomeUnknown = errors.New("the outcome of unanswered messages is unknown")
 	// ErrLeaderChanged matches a *LeaderChangedError.
 	ErrLeaderChanged = errors.New("leader changed")
+	// ErrSessionLost matches a *SessionLostError.
+	ErrSessionLost = errors.New("cluster session was lost")
 	// ErrTooLong refuses a message that the ingress channel cannot carry. The session goes on.
 	ErrTooLong = clusterclient.ErrTooLong
 	// ErrClaimOpen refuses a send between a claim and its commit or abort.
@@ -32,18 +36,36 @@ var (
 // AUTHENTICATION_REJECTED, CLOSED or UNAUTHORISED_ACCESS, and its Detail says more.
 type ClusterError = clusterclient.ClusterError
 
-// LeaderChangedError is the error that announces a new leader. The session goes on, but each earlier
-// message that has had no reply may or may not have been applied, and its reply may never come.
+// LeaderChangedError is the error that announces a new leader, unless the last one handed over. The session goes on,
+// but each earlier message that has had no reply may or may not have been applied, and its reply may never come.
 type LeaderChangedError struct {
 	LeaderID int
 	TermID   int64
-	// Sent counts the session's messages that were accepted before the change.
+	// Sent is the number of the last message accepted before the change.
 	Sent int64
 }
 
 func (c *LeaderChangedError) Error() string {
-	return fmt.Sprintf("%v to member %d in term %d: the outcome of unanswered messages is unknown", ErrLeaderChanged, c.LeaderID, c.TermID)
+	return fmt.Sprintf("%v to member %d in term %d: %v", ErrLeaderChanged, c.LeaderID, c.TermID, ErrOutcomeUnknown)
 }
 
-// Unwrap returns ErrLeaderChanged.
-func (c *LeaderChangedError) Unwrap() error { return ErrLeaderChanged }
+// Unwrap returns ErrLeaderChanged and ErrOutcomeUnknown.
+func (c *LeaderChangedError) Unwrap() []error { return []error{ErrLeaderChanged, ErrOutcomeUnknown} }
+
+// SessionLostError takes the place of ErrClosed under Config.Reconnect. A new session will follow. Each earlier
+// message that has had no reply will never get one, and may or may not be applied, even after later messages.
+type SessionLostError struct {
+	SessionID int64
+	// Sent is the number of the last message accepted before the loss.
+	Sent  int64
+	Cause error
+}
+
+func (l *SessionLostError) Error() string {
+	return fmt.Sprintf("%v (%v): %v", ErrSessionLost, l.Cause, ErrOutcomeUnknown)
+}
+
+// Unwrap returns ErrSessionLost, ErrOutcomeUnknown and the cause.
+func (l *SessionLostError) Unwrap() []error {
+	return []error{ErrSessionLost, ErrOutcomeUnknown, l.Cause}
+}

@@ -3,7 +3,7 @@ package client
 // maxQueuedBytes is where a Client stops taking replies from the network, which then holds back the cluster.
 const maxQueuedBytes = 4 << 20
 
-// replyQueue holds copies of replies, and the leader changes between them, in buffers that are reused.
+// replyQueue holds copies of replies, and the leader changes and losses between them, in buffers that are reused.
 type replyQueue struct {
 	entries []queued
 	data    []byte
@@ -14,13 +14,13 @@ type replyQueue struct {
 type queued struct {
 	length    int
 	timestamp int64
-	change    *LeaderChangedError
+	doubt     error
 }
 
 func (q *replyQueue) empty() bool { return q.next == len(q.entries) }
 
 func (q *replyQueue) full() bool {
-	const entrySize = 24
+	const entrySize = 32
 	return len(q.data)-q.start+(len(q.entries)-q.next)*entrySize >= maxQueuedBytes
 }
 
@@ -29,12 +29,12 @@ func (q *replyQueue) push(m Message) {
 	q.data = append(q.data, m.Data...)
 }
 
-func (q *replyQueue) pushChange(change *LeaderChangedError) {
-	q.entries = append(q.entries, queued{change: change})
+func (q *replyQueue) pushDoubt(doubt error) {
+	q.entries = append(q.entries, queued{doubt: doubt})
 }
 
-// pop copies the oldest reply over buf, or returns the oldest leader change.
-func (q *replyQueue) pop(buf []byte) (Message, *LeaderChangedError) {
+// pop copies the oldest reply over buf, or returns the oldest doubt.
+func (q *replyQueue) pop(buf []byte) (Message, error) {
 	e := q.entries[q.next]
 	m := Message{append(buf[:0], q.data[q.start:q.start+e.length]...), e.timestamp}
 	q.next++
@@ -46,5 +46,5 @@ func (q *replyQueue) pop(buf []byte) (Message, *LeaderChangedError) {
 	if 2*q.start >= len(q.data) {
 		q.data, q.start = append(q.data[:0], q.data[q.start:]...), 0
 	}
-	return m, e.change
+	return m, e.doubt
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterclient"
-	"github.com/skein/skein/internal/props"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -40,7 +38,7 @@ var errNestedPoll = errors.New("a handler must not poll its own session")
 // Keep-alives and the private driver both run inside Poll, so a session that is not polled for the
 // cluster's session time-out, 10 s by default, is closed.
 type Session struct {
-	core      *clusterclient.Client
+	core      *clusterclient.Reconnector
 	transport *transport
 
 	// One of the handlers is set while a poll runs.
@@ -48,8 +46,9 @@ type Session struct {
 	controlledHandler func(Message) Action
 	polling           bool
 	closeAsked        bool
-	change            *LeaderChangedError
 	snapshots         map[int64]func(error)
+	// doubt is the leader change or loss that the poll will return.
+	doubt error
 }
 
 // Open connects to the cluster and returns once the session is open.
@@ -76,21 +75,14 @@ func Open(ctx context.Context, cfg Config) (*Session, error) {
 // Start resolves names and sets up the driver, within ctx, but does not wait for the cluster.
 // Poll the session until it is Connected, or Poll fails. Either way it must be closed.
 func Start(ctx context.Context, cfg Config) (*Session, error) {
-	protocol, err := cfg.protocol(ctx)
+	transport, protocol, err := dial(ctx, &cfg)
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{snapshots: map[int64]func(error){}}
+	s := &Session{transport: transport, snapshots: map[int64]func(error){}}
 	protocol.OnMessage, protocol.OnNewLeader, protocol.OnAdminResponse = s.onMessage, s.onNewLeader, s.onAdminResponse
-	if s.transport, err = openTransport(ctx, &cfg); err != nil {
-		return nil, err
-	}
-	if egress, _ := channel.Parse(protocol.EgressChannel); s.transport.driver != nil {
-		// The leader would otherwise choose how much of this host's shared memory its replies take.
-		protocol.EgressChannel = egress.WithDefault(channel.TermLength, props.FormatSize(int64(s.transport.driver.TermLength()))).String()
-	}
-	if s.core, err = clusterclient.New(s.transport.streams, protocol); err != nil {
-		return nil, errors.Join(err, s.transport.close())
+	if s.core, err = clusterclient.NewReconnector(transport.streams, protocol, s.recovery(cfg)); err != nil {
+		return nil, errors.Join(err, transport.close())
 	}
 	return s, nil
 }
@@ -98,7 +90,7 @@ func Start(ctx context.Context, cfg Config) (*Session, error) {
 // Connected reports whether the session is open and has a leader.
 func (s *Session) Connected() bool { return s.core.Connected() }
 
-// ID is the cluster's number for the session, or -1 before it opens.
+// ID is the cluster's number for the session, or -1 before it opens. A reconnect changes it.
 func (s *Session) ID() int64 { return s.core.SessionID() }
 
 // LeaderID is the latest known leader, or -1 before the session opens.
@@ -106,6 +98,9 @@ func (s *Session) LeaderID() int { return int(s.core.LeaderID()) }
 
 // TermID is the latest known leadership term, or -1 before the session opens.
 func (s *Session) TermID() int64 { return s.core.TermID() }
+
+// Sent is the number of the last message accepted. Numbers start at 1, and run on through reconnects.
+func (s *Session) Sent() int64 { return s.core.Sent() }
 
 // Offer copies a message to the ingress stream. The private driver sends it at the next Poll, Flush or
 // Wait. After any error nothing has been sent; ErrRetry means to poll and offer again.
@@ -135,7 +130,7 @@ func (s *Session) Abort() { s.core.Abort() }
 
 // RequestSnapshot asks the cluster to take a snapshot, and fails as Offer does. Otherwise a later poll
 // calls done once: with nil when the leader has accepted, a *ClusterError when it has refused, or the
-// *LeaderChangedError or closure that left the request without an answer.
+// ErrOutcomeUnknown or closure that left the request without an answer.
 func (s *Session) RequestSnapshot(done func(error)) error {
 	s.transport.unsent = true
 	id, err := s.core.RequestSnapshot()
@@ -150,8 +145,8 @@ func (s *Session) RequestSnapshot(done func(error)) error {
 // a nil handler drops the replies.
 // Poll returns zero when it found nothing to do, which is the time to Wait.
 //
-// A *LeaderChangedError is returned once, ahead of the new leader's replies and of any send to it; keep
-// polling. Any other error is final, and matches ErrClosed.
+// An error that matches ErrOutcomeUnknown is returned once, ahead of any send to the new leader or session and of
+// its replies; keep polling. Any other error is final, and matches ErrClosed.
 func (s *Session) Poll(handler func(Message)) (work int, err error) {
 	return s.poll(handler, nil)
 }
@@ -170,8 +165,8 @@ func (s *Session) poll(handler func(Message), controlled func(Message) Action) (
 	work += s.transport.receive()
 	polled, err := s.pollCore()
 	work += polled + s.transport.afterPoll(polled)
-	if err == nil && s.change != nil {
-		err, s.change = s.change, nil
+	if err == nil && s.doubt != nil {
+		err, s.doubt = s.doubt, nil
 	}
 	if err != nil {
 		s.abandonSnapshots(err)
@@ -235,7 +230,7 @@ func (s *Session) onMessage(payload []byte, timestamp int64) Action {
 }
 
 func (s *Session) onNewLeader(c clusterclient.LeaderChange) {
-	s.change = &LeaderChangedError{LeaderID: int(c.LeaderID), TermID: c.TermID, Sent: c.Sent}
+	s.doubt = &LeaderChangedError{LeaderID: int(c.LeaderID), TermID: c.TermID, Sent: c.Sent}
 }
 
 func (s *Session) onAdminResponse(id int64, err error) {

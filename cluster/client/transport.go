@@ -13,7 +13,10 @@ import (
 
 	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/cgo/driver"
+	"github.com/skein/skein/internal/channel"
+	"github.com/skein/skein/internal/clusterclient"
 	"github.com/skein/skein/internal/native"
+	"github.com/skein/skein/internal/props"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -38,6 +41,21 @@ type transport struct {
 	// waited says that the sockets have been looked at since the last poll.
 	waited bool
 	nap    atomic.Int64
+}
+
+// dial resolves names and reaches a driver.
+func dial(ctx context.Context, cfg *Config) (t *transport, protocol clusterclient.Config, err error) {
+	if protocol, err = cfg.protocol(ctx); err != nil {
+		return nil, protocol, err
+	}
+	if t, err = openTransport(ctx, cfg); err != nil {
+		return nil, protocol, err
+	}
+	if egress, _ := channel.Parse(protocol.EgressChannel); t.driver != nil {
+		// The leader would otherwise choose how much of this host's shared memory its replies take.
+		protocol.EgressChannel = egress.WithDefault(channel.TermLength, props.FormatSize(int64(t.driver.TermLength()))).String()
+	}
+	return t, protocol, nil
 }
 
 func openTransport(ctx context.Context, cfg *Config) (t *transport, err error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/skein/skein/cluster"
 	"github.com/skein/skein/cluster/client"
 )
 
@@ -58,7 +57,7 @@ func runClient(args []string) error {
 }
 
 func call(ctx context.Context, ingress string, r request) (reply, error) {
-	c, err := cluster.Connect(ctx, ingress)
+	c, err := client.Connect(ctx, client.Config{Endpoints: ingress, Reconnect: true})
 	if err != nil {
 		return reply{}, fmt.Errorf("connect to %s: %w", ingress, err)
 	}
@@ -78,13 +77,14 @@ func call(ctx context.Context, ingress string, r request) (reply, error) {
 	return answer, nil
 }
 
-// ask sends r until it is answered. That is safe because the store runs a numbered request only once.
+// ask sends r until it is answered, through leader changes and restarts. That is safe because the store runs a
+// numbered request only once.
 func ask(ctx context.Context, c *client.Client, r request) (answer reply, err error) {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return answer, err
 	}
-	for again := true; again; again = errors.Is(err, client.ErrLeaderChanged) {
+	for again := true; again; again = errors.Is(err, client.ErrOutcomeUnknown) {
 		// The answers to repeats of earlier requests are skipped.
 		for err = c.Send(ctx, data); err == nil; {
 			var message client.Message

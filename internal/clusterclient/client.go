@@ -2,7 +2,8 @@
 //
 // Between two leader changes, replies are delivered in order and with none missing, or the session ends.
 // At a change, messages and replies in flight may be lost; OnNewLeader is called before the first
-// reply of the new leader.
+// reply of the new leader. The exception is a planned handover, in which nothing is lost and nothing is
+// reported: the client gives the new leader exactly what the old one says that it never read.
 package clusterclient
 
 import (
@@ -26,6 +27,8 @@ const (
 	AwaitingLeader
 	// JoiningLeader has heard from a new leader and connects to its ingress.
 	JoiningLeader
+	// Forwarding gives a new leader the messages that the last one never read.
+	Forwarding
 	// Closing tells the leader that the session is over.
 	Closing
 	// Closed is final.
@@ -55,8 +58,13 @@ type Client struct {
 	state   State
 	err     error
 
+	// A Reconnector sets replaceable, and replacement for all but its first client. Then an end that
+	// a new session could mend sets lost and cause, in place of err.
+	replaceable, replacement, lost bool
+	cause                          error
+
 	// now is the time of the latest Poll.
-	now, deadline, nextCheck, nextKeepAlive time.Time
+	now, openedAt, deadline, nextCheck, nextKeepAlive time.Time
 	// used says that the application has shown life since the last keep-alive.
 	used bool
 
@@ -67,6 +75,10 @@ type Client struct {
 	egress    egress
 	ingress   ingress
 	farewell  farewell
+	tenure    tenure
+	carry     carry
+	// snapshots holds the correlation ids of the requests that have no answer yet.
+	snapshots []int64
 
 	header  []byte
 	scratch []byte
@@ -104,6 +116,9 @@ func (c *Client) LeaderID() int32 { return c.leaderID }
 // TermID is the latest known leadership term, or -1.
 func (c *Client) TermID() int64 { return c.termID }
 
+// Sent counts the messages accepted so far.
+func (c *Client) Sent() int64 { return c.sent }
+
 // NoteUse allows the next keep-alive of a client that is PolledByProxy.
 func (c *Client) NoteUse() { c.used = true }
 
@@ -121,6 +136,12 @@ func (c *Client) Poll(now time.Time) (work int, err error) {
 		if c.state == JoiningLeader {
 			work += c.joinLeader()
 		}
+		if c.state == Forwarding {
+			work += c.forward()
+		}
+		if c.farewell.postponed {
+			work += c.resumeShutdown()
+		}
 		if !now.Before(c.nextCheck) {
 			c.nextCheck = now.Add(checkInterval)
 			work += c.check()
@@ -136,7 +157,7 @@ func (c *Client) check() int {
 		return 0
 	case err != nil:
 		c.end(err)
-	case c.state != Open:
+	case !c.hasLeader():
 		return c.checkLeaderDeadline()
 	case c.egress.broken() || !c.ingress.publication.IsConnected():
 		c.loseLeader()
@@ -145,6 +166,8 @@ func (c *Client) check() int {
 	}
 	return 1
 }
+
+func (c *Client) hasLeader() bool { return c.state == Open || c.state == Forwarding }
 
 func (c *Client) checkLeaderDeadline() int {
 	if c.deadline.IsZero() {
@@ -158,20 +181,29 @@ func (c *Client) checkLeaderDeadline() int {
 }
 
 // loseLeader closes ingress for good: were it to reconnect, the leader could miss some messages and take later ones.
+// A notice may still be among the unread replies, so the end of what was sent is kept.
 func (c *Client) loseLeader() {
+	if c.Abort(); c.hasLeader() && c.tenure.written > 0 {
+		c.tenure.kept = stream.Recollect(c.ingress.publication, c.tenure.start)
+	}
 	c.state, c.deadline = AwaitingLeader, time.Time{}
 	c.closeIngress()
 }
 
 func (c *Client) followLeader(event *clustermsg.NewLeaderEvent) {
-	c.state, c.deadline = JoiningLeader, time.Time{}
+	// The leader of a term in between may have sent replies.
+	seamless := c.tenure.handedOver && event.LeadershipTermID == c.termID+1 && !c.egress.dropped
+	if !seamless {
+		c.carry, c.snapshots = carry{}, nil
+	}
+	c.state, c.deadline, c.tenure, c.egress.dropped = JoiningLeader, time.Time{}, tenure{}, false
 	c.setTerm(event.LeadershipTermID, event.LeaderMemberID)
 	c.closeIngress()
 	if err := c.ingress.dialLeader(c.leaderID, string(event.IngressEndpoints)); err != nil {
 		c.end(err)
 		return
 	}
-	if c.cfg.OnNewLeader != nil {
+	if !seamless && c.cfg.OnNewLeader != nil {
 		c.cfg.OnNewLeader(LeaderChange{LeaderID: c.leaderID, TermID: c.termID, Sent: c.sent})
 	}
 }
@@ -185,7 +217,7 @@ func (c *Client) joinLeader() int {
 	if !c.sendKeepAlive() {
 		return 0
 	}
-	c.state = Open
+	c.state, c.tenure.start = Forwarding, c.ingress.publication.Position()
 	return 1
 }
 
@@ -205,10 +237,15 @@ func (c *Client) end(cause error) {
 	if c.state == Closed {
 		return
 	}
-	c.state, c.err = Closed, ErrClosed
-	if cause != nil {
+	switch c.state = Closed; {
+	case cause == nil:
+		c.err = ErrClosed
+	case c.replaceable && (c.replacement || c.sessionID >= 0) && !turnedAway(cause):
+		c.lost, c.cause = true, cause
+	default:
 		c.err = fmt.Errorf("%w: %w", ErrClosed, cause)
 	}
 	c.closeIngress()
 	c.egress.close()
+	c.tenure, c.carry = tenure{}, carry{}
 }

@@ -16,21 +16,40 @@ const (
 
 // farewell is the progress of the close request.
 type farewell struct {
+	// postponed waits for a handover to deliver the carry, until postponedUntil.
+	postponed      bool
+	postponedUntil time.Time
+
 	offered bool
 	sender  *stream.CounterInfo
 }
 
 // Shutdown starts an orderly close: Poll returns ErrClosed once the driver has sent every message
-// and the close request, or after a second.
+// and the close request, or after a second. A handover that is under way gets a second more.
 func (c *Client) Shutdown() {
-	switch c.state {
-	case Open:
+	switch {
+	case c.state == Open:
 		c.Abort()
 		c.state, c.deadline = Closing, time.Time{}
-	case Closing:
+	case c.state == Closing:
+	case !c.carry.empty():
+		c.farewell.postponed = true
 	default:
 		c.end(nil)
 	}
+}
+
+func (c *Client) resumeShutdown() int {
+	f := &c.farewell
+	if f.postponedUntil.IsZero() {
+		f.postponedUntil = c.now.Add(farewellTimeout)
+	}
+	if !c.carry.empty() && c.now.Before(f.postponedUntil) {
+		return 0
+	}
+	f.postponed, c.carry = false, carry{}
+	c.Shutdown()
+	return 1
 }
 
 // Close ends the session at once. If the close request does not get through, the leader times the session out.

@@ -159,6 +159,7 @@ func (c *Client) onConnectAnswer(event *clustermsg.SessionEvent, from stream.Ima
 
 func (c *Client) open(event *clustermsg.SessionEvent, from stream.Image) {
 	c.state, c.sessionID, c.handshake = Open, event.ClusterSessionID, handshake{}
+	c.openedAt, c.tenure.start = c.now, c.ingress.publication.Position()
 	c.setTerm(event.LeadershipTermID, event.LeaderMemberID)
 	c.ingress.closeSpares()
 	c.egress.trust(from, c.sessionID, c.termID)

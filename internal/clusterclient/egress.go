@@ -10,6 +10,7 @@ import (
 
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/codec/sbe"
+	"github.com/skein/skein/internal/handover"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -26,6 +27,8 @@ type egress struct {
 	channel string
 	// aborted says that the handler left a reply for the next poll.
 	aborted bool
+	// heard is when a poll last found anything.
+	heard time.Time
 	// complaint is the leader's latest error, which explains the closure that follows it.
 	complaint string
 
@@ -38,6 +41,8 @@ type egress struct {
 	// held, and become due with the announcement.
 	held, due []heldReply
 	heldBytes int
+	// dropped says that some did not fit since the last announcement.
+	dropped bool
 	// overflowed has the sessions whose replies did not fit while this one was opening.
 	overflowed map[int64]bool
 }
@@ -85,8 +90,20 @@ func (c *Client) pollEgress() int {
 	if len(e.due) > 0 {
 		return c.deliverDue()
 	}
-	read := e.inbox.Poll(pollBytes)
-	if c.state == AwaitingLeader && read == 0 && !e.aborted {
+	var read int
+	before := c.tenure.successor
+	if before == heldBack {
+		read = c.hearOut()
+	} else {
+		read = e.inbox.Poll(pollBytes)
+	}
+	switch {
+	case read > 0 || e.aborted:
+		e.heard = c.now
+	case c.tenure.successor != before:
+		// The announcement has just been held back or let through, so the next poll has work.
+		read = 1
+	case c.state == AwaitingLeader:
 		// What had arrived is delivered. Anything later could follow replies that the leader dropped.
 		e.retire()
 	}
@@ -143,21 +160,32 @@ func (c *Client) onEvent(message []byte, from stream.Image) stream.Action {
 		event  clustermsg.SessionEvent
 		leader clustermsg.NewLeaderEvent
 		admin  clustermsg.AdminResponse
+		notice handover.Notice
 	)
 	if _, err := leader.Decode(message); err == nil && leader.ClusterSessionID == c.sessionID && leader.LeadershipTermID > c.termID {
+		if c.holdsBack(leader.LeadershipTermID, from) {
+			return stream.Abort
+		}
 		c.egress.trust(from, c.sessionID, leader.LeadershipTermID)
 		c.followLeader(&leader)
+		return stream.Break
+	}
+	if notice.Decode(message) && notice.SessionID == c.sessionID {
+		c.onNotice(&notice, from)
 		return stream.Break
 	}
 	if _, err := event.Decode(message); err == nil && event.ClusterSessionID == c.sessionID {
 		c.onSessionEvent(&event)
 		return stream.Break
 	}
-	if _, err := admin.Decode(message); err == nil && admin.ClusterSessionID == c.sessionID && c.cfg.OnAdminResponse != nil {
+	if _, err := admin.Decode(message); err == nil && admin.ClusterSessionID == c.sessionID {
+		c.snapshots = slices.DeleteFunc(c.snapshots, func(id int64) bool { return id == admin.CorrelationID })
 		if admin.ResponseCode != clustermsg.AdminResponseCodeOK {
 			err = &ClusterError{Code: admin.ResponseCode.String(), Detail: string(admin.Message)}
 		}
-		c.cfg.OnAdminResponse(admin.CorrelationID, err)
+		if c.cfg.OnAdminResponse != nil {
+			c.cfg.OnAdminResponse(admin.CorrelationID, err)
+		}
 		return stream.Break
 	}
 	if h, err := sbe.ReadHeader(message); err == nil && h.SchemaID != clustermsg.SchemaID && c.cfg.OnOtherSchema != nil {
@@ -190,7 +218,7 @@ func (c *Client) holdIfEarly(message []byte, from stream.Image) {
 		return
 	} else if e.heldBytes > maxHeldBytes {
 		// Dropping the oldest puts the loss before the announcement, where the caller expects it.
-		e.held, e.heldBytes = nil, 0
+		e.held, e.heldBytes, e.dropped = nil, 0, true
 	}
 	e.hold(heldReply{from, header, bytes.Clone(message[n:])})
 }

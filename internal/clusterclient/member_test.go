@@ -12,14 +12,16 @@ import (
 
 	"github.com/skein/skein/internal/clusterclient"
 	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/handover"
 	"github.com/skein/skein/internal/sim"
 	"github.com/skein/skein/internal/stream"
 )
 
 const (
-	endpoints = "0=n0:9000,1=n1:9000,2=n2:9000"
-	sessionID = 7
-	patience  = time.Minute
+	endpoints  = "0=n0:9000,1=n1:9000,2=n2:9000"
+	shortTerms = "aeron:udp?term-length=64k"
+	sessionID  = 7
+	patience   = time.Minute
 )
 
 // scene is a client and three members whose elections the test decides.
@@ -50,7 +52,7 @@ func newScene(t *testing.T, seed uint64, leader int32) *scene {
 }
 
 func (s *scene) dial(cfg clusterclient.Config) {
-	if cfg.IngressChannel == "" {
+	if cfg.IngressChannel == "" || cfg.IngressChannel == shortTerms {
 		cfg.Endpoints = endpoints
 	}
 	cfg.EgressChannel = "aeron:udp?endpoint=home:0"
@@ -100,6 +102,7 @@ func (s *scene) send(n int) {
 func (s *scene) elect(id int32) *member {
 	s.leader = id
 	s.term++
+	s.members[id].deaf, s.members[id].taken = false, handover.Taken{}
 	s.members[id].connectEgress()
 	return s.members[id]
 }
@@ -119,7 +122,10 @@ type member struct {
 	egress  stream.Pending[stream.Publication]
 	outbox  [][]byte
 
-	mute       bool
+	mute bool
+	// deaf leaves ingress unread, and taken is what has been read in this term.
+	deaf       bool
+	taken      handover.Taken
 	onConnect  func(*clustermsg.SessionConnectRequest) encodable
 	onResponse func(*clustermsg.ChallengeResponse) encodable
 	// templates lists what has arrived, and numbers the application's messages among that.
@@ -143,7 +149,9 @@ func (m *member) Poll(time.Time) (work int, err error) {
 	if m.inbox == nil {
 		m.inbox = stream.NewInbox(subscription, m.onIngress)
 	}
-	work = m.inbox.Poll(1 << 20)
+	if !m.deaf {
+		work = m.inbox.Poll(1 << 20)
+	}
 	for len(m.outbox) > 0 && m.offer(m.outbox[0]) == nil {
 		m.outbox, work = m.outbox[1:], work+1
 	}
@@ -180,6 +188,11 @@ func (m *member) announce() {
 	m.say(&clustermsg.NewLeaderEvent{LeadershipTermID: m.term, ClusterSessionID: sessionID, LeaderMemberID: m.id, IngressEndpoints: []byte(endpoints)})
 }
 
+func (m *member) giveNotice() {
+	m.deaf = true
+	m.say(&handover.Notice{TermID: m.term, SessionID: sessionID, Taken: m.taken})
+}
+
 func (m *member) event(correlationID int64, code clustermsg.EventCode, detail string) *clustermsg.SessionEvent {
 	return &clustermsg.SessionEvent{
 		ClusterSessionID: sessionID, CorrelationID: correlationID, LeadershipTermID: m.term, LeaderMemberID: m.leader,
@@ -187,7 +200,7 @@ func (m *member) event(correlationID int64, code clustermsg.EventCode, detail st
 	}
 }
 
-func (m *member) onIngress(message []byte, _ *stream.Reader) stream.Action {
+func (m *member) onIngress(message []byte, from *stream.Reader) stream.Action {
 	m.templates = append(m.templates, int(binary.LittleEndian.Uint16(message[2:])))
 	var (
 		header   clustermsg.SessionMessageHeader
@@ -197,6 +210,7 @@ func (m *member) onIngress(message []byte, _ *stream.Reader) stream.Action {
 	if n, err := header.Decode(message); err == nil && header.LeadershipTermID == m.term && m.id == m.leader {
 		m.numbers = append(m.numbers, int(binary.LittleEndian.Uint64(message[n:])))
 		m.outbox = append(m.outbox, bytes.Clone(message))
+		m.taken.Add(from.Position())
 	}
 	if _, err := connect.Decode(message); err == nil && !m.mute {
 		m.responseChannel = string(connect.ResponseChannel)

@@ -20,10 +20,18 @@ func (c *Client) Offer(message []byte) error {
 	if limit := c.ingress.maxMessage - headerLength; len(message) > limit {
 		return fmt.Errorf("%w: %d bytes, but the ingress channel's term-length allows %d", ErrTooLong, len(message), limit)
 	}
+	if err := c.write(message); err != nil {
+		return err
+	}
+	c.sent++
+	return nil
+}
+
+func (c *Client) write(message []byte) error {
 	if _, err := stream.Offer(c.ingress.publication, c.header, message); err != nil {
 		return c.writeFailed(err)
 	}
-	c.sent++
+	c.tenure.written++
 	return nil
 }
 
@@ -64,6 +72,7 @@ func (c *Client) Commit() {
 		c.claimed = false
 		c.ingress.publication.Commit()
 		c.sent++
+		c.tenure.written++
 	}
 }
 
@@ -85,19 +94,27 @@ func (c *Client) Flush() {
 	}
 }
 
-// RequestSnapshot asks the leader for a snapshot. Its answer reaches OnAdminResponse, unless the leader changes first.
+// RequestSnapshot asks the leader for a snapshot. Its answer reaches OnAdminResponse, unless OnNewLeader is called first.
 func (c *Client) RequestSnapshot() (correlationID int64, err error) {
 	if c.state != Open || c.claimed {
 		return 0, c.notReady()
 	}
+	correlationID = c.streams.NextCorrelationID()
+	if err = c.askForSnapshot(correlationID); err == nil {
+		c.snapshots = append(c.snapshots, correlationID)
+	}
+	return correlationID, err
+}
+
+func (c *Client) askForSnapshot(correlationID int64) error {
 	request := clustermsg.AdminRequest{
 		LeadershipTermID: c.termID,
 		ClusterSessionID: c.sessionID,
-		CorrelationID:    c.streams.NextCorrelationID(),
+		CorrelationID:    correlationID,
 		RequestType:      clustermsg.AdminRequestTypeSnapshot,
 	}
 	c.scratch = request.Append(c.scratch[:0])
-	return request.CorrelationID, c.sendScratch()
+	return c.sendScratch()
 }
 
 func (c *Client) sendKeepAlive() bool {
@@ -121,9 +138,9 @@ func (c *Client) notReady() error {
 	switch {
 	case c.claimed:
 		return ErrClaimOpen
-	case c.state == Closed:
+	case c.err != nil:
 		return c.err
-	case c.state == Closing:
+	case c.state == Closing || c.farewell.postponed:
 		return ErrClosed
 	default:
 		return ErrNoLeader
@@ -136,8 +153,8 @@ func (c *Client) writeFailed(err error) error {
 		return err
 	case !errors.Is(err, stream.ErrNotConnected):
 		c.end(errors.Join(c.streams.Err(), err))
-		return c.err
-	case c.state == Open:
+		return c.notReady()
+	case c.hasLeader():
 		c.loseLeader()
 	}
 	return ErrNoLeader

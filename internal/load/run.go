@@ -73,12 +73,14 @@ type runner struct {
 	onReply     func(client.Message)
 	epoch       time.Time
 	sent, acked int64
+	term        int64
 	// blocked says that the last offer was refused, so that only the cluster can end a sleep.
 	blocked bool
 
 	phase                                      Phase
 	message                                    []byte
 	sentBefore                                 int64
+	resent                                     bool
 	start, lastReply, longestGap, lastProgress time.Duration
 	// recent holds the round trips since the last progress report, and latency those before.
 	latency, recent *hdrhistogram.Histogram
@@ -115,6 +117,7 @@ func (r *runner) begin(phase Phase) {
 	}
 	r.phase, r.message, r.sentBefore = phase, make([]byte, phase.MaxSize), r.sent
 	r.result = Result{Size: phase.Sizes, Window: phase.Window, Rate: phase.Rate}
+	r.resent = false
 	r.latency.Reset()
 	r.start = r.now()
 	r.lastReply, r.lastProgress, r.longestGap = r.start, r.start, 0
@@ -140,11 +143,13 @@ func (r *runner) exchange(now time.Duration, sending bool) (work int, err error)
 		}
 	}
 	polled, err := r.session.Poll(r.onReply)
-	if errors.Is(err, client.ErrLeaderChanged) {
-		// What was in flight may be lost, so sending resumes after the last reply.
-		r.sent = r.acked
+	if r.session.TermID() != r.term {
 		r.result.LeaderChanges++
 		r.announceLeader()
+	}
+	if errors.Is(err, client.ErrLeaderChanged) {
+		// What was in flight may be lost, so sending resumes after the last reply.
+		r.sent, r.resent = r.acked, true
 		return 1, nil
 	}
 	return work + polled, err
@@ -188,7 +193,7 @@ func (r *runner) check(reply client.Message) {
 	sequence, intact := Sequence(reply.Data)
 	if !intact || sequence != r.acked+1 || len(reply.Data) != r.phase.sizeOf(sequence) {
 		// After a leader change, a message that was sent again may be answered twice.
-		if r.result.LeaderChanges == 0 || sequence > r.acked || !intact {
+		if !r.resent || sequence > r.acked || !intact {
 			r.result.Wrong++
 		}
 		return
@@ -200,7 +205,7 @@ func (r *runner) check(reply client.Message) {
 }
 
 func (r *runner) announceLeader() {
-	if r.observer.OnLeader != nil {
+	if r.term = r.session.TermID(); r.observer.OnLeader != nil {
 		r.observer.OnLeader(r.session.LeaderID())
 	}
 }
