@@ -16,6 +16,9 @@ import (
 
 const (
 	sendBatch = 256
+	// timedTogether is how many replies to messages of one instant may share a reading of the clock, which costs
+	// more than checking a reply does.
+	timedTogether = 64
 	// drainTime is how long after its end a phase waits for replies.
 	drainTime = 3 * time.Second
 	// longestSleep bounds how late an interruption is noticed.
@@ -82,6 +85,9 @@ type runner struct {
 	sentBefore                                 int64
 	resent                                     bool
 	start, lastReply, longestGap, lastProgress time.Duration
+	// untimed counts the replies that are not in the histogram yet, whose messages were all due at due.
+	untimed int64
+	due     time.Duration
 	// recent holds the round trips since the last progress report, and latency those before.
 	latency, recent *hdrhistogram.Histogram
 	result          Result
@@ -143,6 +149,7 @@ func (r *runner) exchange(now time.Duration, sending bool) (work int, err error)
 		}
 	}
 	polled, err := r.session.Poll(r.onReply)
+	r.record()
 	if r.session.TermID() != r.term {
 		r.result.LeaderChanges++
 		r.announceLeader()
@@ -189,7 +196,6 @@ func (r *runner) sleepTime(now, end time.Duration) time.Duration {
 }
 
 func (r *runner) check(reply client.Message) {
-	now := r.now()
 	sequence, intact := Sequence(reply.Data)
 	if !intact || sequence != r.acked+1 || len(reply.Data) != r.phase.sizeOf(sequence) {
 		// After a leader change, a message that was sent again may be answered twice.
@@ -198,10 +204,23 @@ func (r *runner) check(reply client.Message) {
 		}
 		return
 	}
+	if due := dueOf(reply.Data); due != r.due || r.untimed == timedTogether {
+		r.record()
+		r.due = due
+	}
 	r.acked = sequence
-	_ = r.recent.RecordValue(int64(min(max(now-dueOf(reply.Data), 0), maxLatency))) // fails only out of range
+	r.untimed++
+}
+
+// record times the latest replies by the last of them, which errs on the slow side.
+func (r *runner) record() {
+	if r.untimed == 0 {
+		return
+	}
+	now := r.now()
+	_ = r.recent.RecordValues(int64(min(max(now-r.due, 0), maxLatency)), r.untimed) // fails only out of range
 	r.longestGap = max(r.longestGap, now-r.lastReply)
-	r.lastReply = now
+	r.lastReply, r.untimed = now, 0
 }
 
 func (r *runner) announceLeader() {
