@@ -4,30 +4,31 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 )
 
-// Client is the blocking form of the client. Any number of goroutines may use it at once. A goroutine of
-// its own polls the session and queues up to 4 MiB of replies. Nothing is allocated for a message.
+// Client is the blocking form of the client. Any number of goroutines may use it at once. It queues up to
+// 4 MiB of replies, and allocates nothing for a message. A call notices the end of its context within 10 ms.
 //
 // The session stays alive while the application sends or receives, waiting in Receive included. If it does
 // neither for the cluster's session time-out, 10 s by default, the cluster closes the session.
 type Client struct {
-	// Each signal wakes one waiter, who passes it on.
-	readable, writable chan struct{}
 	// ended is closed once err is set, and stopped once the session is closed as well.
 	ended, stopped chan struct{}
 	closeErr       error
 
 	mu      sync.Mutex
 	session *Session
+	turns
 	replies replyQueue
+	// direct takes a reply straight to the buffer of a Receive that is polling, while open.
+	direct struct {
+		Message
+		open, filled bool
+	}
+	onReply func(Message) Action
 	err     error
-	// untold is the latest leader change, until Send or Receive has returned it.
+	// untold is the latest ErrOutcomeUnknown, until Send or Receive has returned it.
 	untold error
-	// waiting counts the calls in progress that keep the session alive, and used notes that one has ended.
-	waiting int
-	used    bool
 }
 
 // Connect connects to the cluster and returns once the session is open. The context covers only that.
@@ -37,18 +38,13 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{
-		session:  session,
-		readable: make(chan struct{}, 1),
-		writable: make(chan struct{}, 1),
-		ended:    make(chan struct{}),
-		stopped:  make(chan struct{}),
-	}
-	go c.run()
+	c := &Client{session: session, turns: newTurns(), ended: make(chan struct{}), stopped: make(chan struct{})}
+	c.onReply = c.take
+	go c.standIn()
 	return c, nil
 }
 
-// SessionID is the cluster's number for the session.
+// SessionID is the cluster's number for the session. A reconnect changes it, by way of -1.
 func (c *Client) SessionID() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -62,44 +58,78 @@ func (c *Client) LeaderID() int {
 	return c.session.LeaderID()
 }
 
-// Send copies a message to the ingress stream, waiting through back pressure and elections. After an error
-// this message has not been sent. Send returns a *LeaderChangedError once, unless Receive has already done so.
+// Send copies a message to the ingress stream, waiting through back pressure, elections and reconnects. After an
+// error this message has not been sent. Send returns an ErrOutcomeUnknown once, unless Receive has already done so.
 func (c *Client) Send(ctx context.Context, message []byte) error {
-	return c.write(ctx, func() error {
-		if change := c.untold; change != nil {
+	_, err := c.SendNumbered(ctx, message)
+	return err
+}
+
+// SendNumbered is Send that also gives the message's number. Compared with the Sent of a *LeaderChangedError or
+// *SessionLostError, it tells one of several senders whether the error concerns its message.
+func (c *Client) SendNumbered(ctx context.Context, message []byte) (number int64, err error) {
+	err = c.write(ctx, func() error {
+		if doubt := c.untold; doubt != nil {
 			c.untold = nil
-			return change
+			return doubt
 		}
-		return c.session.Offer(message)
+		if err := c.session.Offer(message); err != nil {
+			return err
+		}
+		number, c.busy = c.session.Sent(), c.busy || len(message) > longestInline
+		return nil
 	})
+	return number, err
+}
+
+func (c *Client) write(ctx context.Context, offer func() error) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.handOn()
+	settled := func() bool {
+		if c.err != nil {
+			return false
+		}
+		err = offer()
+		return err == nil || !errors.Is(err, ErrRetry)
+	}
+	if waitErr := c.await(ctx, &c.senders, settled, c.poll); waitErr != nil {
+		return waitErr
+	}
+	c.senders.wakeOne()
+	return err
 }
 
 // Receive waits for the next reply and copies it over buf, which it grows if it must. It returns each
-// *LeaderChangedError in its place among the replies. Once the session has closed, it returns the replies that
+// ErrOutcomeUnknown in its place among the replies. Once the session has closed, it returns the replies that
 // had arrived, and then an error that matches ErrClosed.
-func (c *Client) Receive(ctx context.Context, buf []byte) (Message, error) {
+func (c *Client) Receive(ctx context.Context, buf []byte) (reply Message, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.used = true; c.replies.empty(); {
-		if err := c.await(ctx, c.readable); err != nil {
-			return Message{}, err
-		}
-	}
-	wasFull := c.replies.full()
-	reply, change := c.replies.pop(buf)
-	if wasFull && c.err == nil {
-		c.session.transport.wake()
-	}
-	if !c.replies.empty() {
-		signal(c.readable)
-	}
-	if change == nil {
+	defer c.handOn()
+	direct := false
+	err = c.await(ctx, &c.receivers, func() bool { return direct || !c.replies.empty() }, func() int {
+		c.direct.Data, c.direct.open = buf, c.replies.empty()
+		work := c.poll()
+		reply, direct = c.direct.Message, c.direct.filled
+		c.direct.Data, c.direct.open, c.direct.filled = nil, false, false
+		return work
+	})
+	if err != nil {
+		return Message{}, err
+	} else if direct {
 		return reply, nil
 	}
-	if c.untold == change {
+	if c.replies.full() && c.polling {
+		c.session.transport.wake()
+	}
+	if reply, err = c.replies.pop(buf); err != nil && errors.Is(c.untold, err) {
 		c.untold = nil
 	}
-	return reply, change
+	return reply, err
 }
 
 // Snapshot asks the cluster to take a snapshot, and returns once the leader has accepted. A refusal is a
@@ -122,56 +152,10 @@ func (c *Client) Snapshot(ctx context.Context) error {
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.end(ErrClosed)
+	c.handOn()
 	c.mu.Unlock()
 	<-c.stopped
 	return c.closeErr
-}
-
-func (c *Client) write(ctx context.Context, offer func() error) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.used = true; c.err == nil; {
-		if err := offer(); !errors.Is(err, ErrRetry) {
-			c.session.transport.wake()
-			if c.waiting > 0 {
-				signal(c.writable)
-			}
-			return err
-		}
-		if err := c.await(ctx, c.writable); err != nil {
-			return err
-		}
-	}
-	return c.err
-}
-
-// await lets go of the lock until something may have changed.
-func (c *Client) await(ctx context.Context, changed chan struct{}) (err error) {
-	if c.err != nil {
-		return c.err
-	}
-	c.waiting++
-	c.mu.Unlock()
-	select {
-	case <-changed:
-	case <-c.ended:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	c.mu.Lock()
-	c.waiting--
-	c.used = true
-	return err
-}
-
-func signal(changed chan struct{}) {
-	select {
-	case changed <- struct{}{}:
-	default:
-	}
 }
 
 func (c *Client) end(err error) {
@@ -182,31 +166,15 @@ func (c *Client) end(err error) {
 	}
 }
 
-func (c *Client) run() {
-	const longestSleep = 10 * time.Millisecond
-	enqueue := c.enqueue
-	for work, open := 0, true; open; work, open = c.poll(enqueue) {
-		if work == 0 {
-			c.session.transport.wait(longestSleep)
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.closeErr = c.session.Close()
-	close(c.stopped)
-}
-
-func (c *Client) poll(enqueue func(Message) Action) (work int, open bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *Client) poll() (work int) {
 	if c.err != nil {
-		return 0, false
+		return 0
 	}
-	if c.used || c.waiting > 0 {
+	if c.used || c.receivers.count+c.senders.count > 0 {
 		c.session.core.NoteUse()
 	}
-	c.used = false
-	work, err := c.session.ControlledPoll(enqueue)
+	c.used, c.busy = false, false
+	work, err := c.session.ControlledPoll(c.onReply)
 	if errors.Is(err, ErrOutcomeUnknown) {
 		c.replies.pushDoubt(err)
 		c.untold = err
@@ -214,16 +182,21 @@ func (c *Client) poll(enqueue func(Message) Action) (work int, open bool) {
 		c.end(err)
 	}
 	if !c.replies.empty() {
-		signal(c.readable)
+		c.receivers.wakeOne()
 	}
-	signal(c.writable)
-	return work, c.err == nil
+	c.senders.wakeOne()
+	return work
 }
 
-func (c *Client) enqueue(m Message) Action {
-	if c.replies.full() {
+func (c *Client) take(m Message) Action {
+	switch d := &c.direct; {
+	case d.open:
+		d.Message, d.open, d.filled = Message{append(d.Data[:0], m.Data...), m.Timestamp}, false, true
+	case c.replies.full():
 		return Abort
+	default:
+		c.replies.push(m)
+		c.crowded = true
 	}
-	c.replies.push(m)
 	return Continue
 }

@@ -16,9 +16,11 @@ func TestReplyQueueKeepsOrderInBoundedSpace(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var q replyQueue
 		var want []string
+		most := 0
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(t *rapid.T) {
 				want = append(want, rapid.String().Draw(t, "reply"))
+				most = max(most, len(want))
 				q.push(Message{Data: []byte(want[len(want)-1])})
 			},
 			"pop": func(t *rapid.T) {
@@ -26,8 +28,7 @@ func TestReplyQueueKeepsOrderInBoundedSpace(t *testing.T) {
 					got, _ := q.pop(nil)
 					require.Equal(t, want[0], string(got.Data))
 					want = want[1:]
-					require.LessOrEqual(t, len(q.entries), 2*len(want))
-					require.LessOrEqual(t, q.start, len(q.data)/2)
+					require.LessOrEqual(t, max(len(q.front.entries), len(q.back.entries)), most)
 				}
 			},
 		})

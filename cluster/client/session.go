@@ -185,7 +185,12 @@ func (s *Session) pollCore() (int, error) {
 }
 
 // Flush has the private driver send what was offered, as far as flow control allows.
-func (s *Session) Flush() { s.flush() }
+func (s *Session) Flush() {
+	// One pass of the driver sends only so much.
+	for s.flush() > 0 {
+		s.transport.unsent = true
+	}
+}
 
 func (s *Session) flush() (work int) {
 	s.core.Flush()

@@ -26,6 +26,8 @@ const (
 // maxNameLength is Java's limit; the name ends up in a counter's label.
 const maxNameLength = 100
 
+const maxEndpointsLength = 16 << 10
+
 // Config describes one session. Zero values take the defaults.
 type Config struct {
 	// Endpoints lists members as "0=host:port,1=host:port". Without it, IngressChannel is used as it stands.
@@ -67,6 +69,10 @@ type Member struct {
 
 // ParseEndpoints reads a list such as "0=host:port,1=host:port".
 func ParseEndpoints(list string) ([]Member, error) {
+	// Lists also come from the wire.
+	if len(list) > maxEndpointsLength {
+		return nil, fmt.Errorf("endpoints %.100q...: the list has %d bytes, but at most %d are allowed", list, len(list), maxEndpointsLength)
+	}
 	var members []Member
 	for entry := range strings.SplitSeq(strings.TrimSuffix(list, ","), ",") {
 		idText, endpoint, _ := strings.Cut(strings.TrimSpace(entry), "=")

@@ -169,7 +169,7 @@ func (c *Client) open(event *clustermsg.SessionEvent, from stream.Image) {
 		heartbeat = assumedHeartbeatTimeout
 	}
 	c.cfg.NewLeaderTimeout = cmp.Or(c.cfg.NewLeaderTimeout, 2*heartbeat)
-	if c.egress.overflowed[c.sessionID] {
+	if c.egress.overflowed[c.sessionID] || len(c.egress.overflowed) == maxOverflowed {
 		c.end(fmt.Errorf("its first replies were lost: more than %d bytes arrived before the leader announced the session", maxHeldBytes))
 	}
 	c.egress.overflowed = nil

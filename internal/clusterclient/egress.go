@@ -14,8 +14,12 @@ import (
 	"github.com/skein/skein/internal/stream"
 )
 
-// maxHeldBytes bounds the replies that wait for their leader's announcement.
-const maxHeldBytes = 4 << 20
+const (
+	// maxHeldBytes bounds the replies that wait for their leader's announcement.
+	maxHeldBytes = 4 << 20
+	// maxOverflowed is where the record of sessions that lost replies ends, and any session may have.
+	maxOverflowed = 1024
+)
 
 // egress is the subscription for replies, and the record of which images may deliver them.
 type egress struct {
@@ -214,7 +218,9 @@ func (c *Client) holdIfEarly(message []byte, from stream.Image) {
 		return
 	}
 	if e.heldBytes > maxHeldBytes && c.state == Connecting {
-		e.overflowed[header.ClusterSessionID] = true
+		if len(e.overflowed) < maxOverflowed {
+			e.overflowed[header.ClusterSessionID] = true
+		}
 		return
 	} else if e.heldBytes > maxHeldBytes {
 		// Dropping the oldest puts the loss before the announcement, where the caller expects it.

@@ -102,7 +102,7 @@ func (c *Client) hearOut() (read int) {
 // forward gives the carry to the new leader, and opens the session to new messages once it is empty.
 func (c *Client) forward() (work int) {
 	for queue := &c.carry.messages; queue.Len() > 0; work++ {
-		if c.write(queue.Peek()) != nil {
+		if c.write(c.header, queue.Peek()) != nil {
 			return work
 		}
 		queue.Pop()

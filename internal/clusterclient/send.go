@@ -13,38 +13,42 @@ import (
 const headerLength = clustermsg.HeaderLength + clustermsg.SessionMessageHeaderBlockLength
 
 // Offer sends one message. An error that matches stream.ErrRetry means that nothing was sent, and to poll and try again.
-func (c *Client) Offer(message []byte) error {
+func (c *Client) Offer(message []byte) error { return c.offer(c.header, message) }
+
+// OfferParts sends the parts as one message. All but the last are copied once more than that is.
+func (c *Client) OfferParts(parts ...[]byte) error {
+	if c.state != Open || len(parts) == 0 {
+		return c.Offer(nil)
+	}
+	last := len(parts) - 1
+	c.scratch = append(c.scratch[:0], c.header...)
+	for _, part := range parts[:last] {
+		c.scratch = append(c.scratch, part...)
+	}
+	return c.offer(c.scratch, parts[last])
+}
+
+// offer sends head, which starts with the session's header, and then body.
+func (c *Client) offer(head, body []byte) error {
 	if c.state != Open || c.claimed {
 		return c.notReady()
 	}
-	if limit := c.ingress.maxMessage - headerLength; len(message) > limit {
-		return fmt.Errorf("%w: %d bytes, but the ingress channel's term-length allows %d", ErrTooLong, len(message), limit)
+	if length := len(head) + len(body); length > c.ingress.maxMessage {
+		return fmt.Errorf("%w: %d bytes, but the ingress channel's term-length allows %d", ErrTooLong, length-headerLength, c.ingress.maxMessage-headerLength)
 	}
-	if err := c.write(message); err != nil {
+	if err := c.write(head, body); err != nil {
 		return err
 	}
 	c.sent++
 	return nil
 }
 
-func (c *Client) write(message []byte) error {
-	if _, err := stream.Offer(c.ingress.publication, c.header, message); err != nil {
+func (c *Client) write(head, body []byte) error {
+	if _, err := stream.Offer(c.ingress.publication, head, body); err != nil {
 		return c.writeFailed(err)
 	}
 	c.tenure.written++
 	return nil
-}
-
-// OfferParts sends the parts as one message.
-func (c *Client) OfferParts(parts ...[]byte) error {
-	if c.state != Open {
-		return c.notReady()
-	}
-	c.scratch = c.scratch[:0]
-	for _, part := range parts {
-		c.scratch = append(c.scratch, part...)
-	}
-	return c.Offer(c.scratch)
 }
 
 // Claim reserves a message of one frame, to be written in place. Commit or Abort must follow before the next Poll.
