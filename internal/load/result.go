@@ -40,7 +40,12 @@ type Figures struct {
 	P50Micros  float64 `json:"p50_us"`
 	P99Micros  float64 `json:"p99_us"`
 	P999Micros float64 `json:"p999_us"`
+	// LadderMicros has the round trip at each percentile of Ladder.
+	LadderMicros [len(Ladder)]float64 `json:"ladder_us,omitzero"`
 }
+
+// Ladder lists the percentiles that are kept for plots.
+var Ladder = [...]float64{50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9}
 
 // String lays the figures out in fixed columns.
 func (f Figures) String() string {
@@ -53,10 +58,14 @@ func figuresOf(latency *hdrhistogram.Histogram, elapsed time.Duration) Figures {
 	micros := func(percentile float64) float64 {
 		return math.Round(float64(latency.ValueAtPercentile(percentile))/100) / 10
 	}
-	return Figures{
+	figures := Figures{
 		PerSecond:  math.Round(float64(latency.TotalCount()) / max(elapsed, 1).Seconds()),
 		P50Micros:  micros(50),
 		P99Micros:  micros(99),
 		P999Micros: micros(99.9),
 	}
+	for i, percentile := range Ladder {
+		figures.LadderMicros[i] = micros(percentile)
+	}
+	return figures
 }

@@ -36,9 +36,27 @@ type Observer struct {
 	OnResult   func(Result)
 }
 
-// Run connects and goes through the phases. Cancelling ctx ends the current phase early, with its result,
-// and skips the others. The error covers replies that were wrong or missing.
+// Link carries messages to an echo and back, in order. Its methods are those of [client.Session].
+type Link interface {
+	Offer(message []byte) error
+	Poll(handler func(client.Message)) (work int, err error)
+	Wait(timeout time.Duration)
+	LeaderID() int
+}
+
+// Run connects to a cluster, and calls [Drive].
 func Run(ctx context.Context, cfg client.Config, phases []Phase, observer Observer) ([]Result, error) {
+	session, err := client.Open(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	results, err := Drive(ctx, session, phases, observer)
+	return results, errors.Join(err, session.Close())
+}
+
+// Drive goes through the phases. Cancelling ctx ends the current phase early, with its result,
+// and skips the others. The error covers replies that were wrong or missing.
+func Drive(ctx context.Context, session Link, phases []Phase, observer Observer) (results []Result, err error) {
 	// The kernel may lengthen each sleep by the thread's timer slack, 50 µs, which would count as latency.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -46,15 +64,10 @@ func Run(ctx context.Context, cfg client.Config, phases []Phase, observer Observ
 		return nil, fmt.Errorf("set the timer slack: %w", err)
 	}
 
-	session, err := client.Open(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
 	r := runner{session: session, observer: observer, epoch: time.Now(), latency: newHistogram(), recent: newHistogram()}
 	r.onReply = r.check
 	r.announceLeader()
 
-	var results []Result
 	var failures []error
 	for i := 0; i < len(phases) && err == nil && ctx.Err() == nil; i++ {
 		err = r.run(ctx, phases[i])
@@ -66,12 +79,12 @@ func Run(ctx context.Context, cfg client.Config, phases []Phase, observer Observ
 	if err == nil {
 		err = errors.Join(failures...)
 	}
-	return results, errors.Join(err, session.Close())
+	return results, err
 }
 
 // runner keeps times as offsets from epoch, which costs one clock read each.
 type runner struct {
-	session     *client.Session
+	session     Link
 	observer    Observer
 	onReply     func(client.Message)
 	epoch       time.Time
