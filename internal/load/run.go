@@ -89,7 +89,7 @@ type runner struct {
 	onReply     func(client.Message)
 	epoch       time.Time
 	sent, acked int64
-	term        int64
+	leader      int
 	// blocked says that the last offer was refused, so that only the cluster can end a sleep.
 	blocked bool
 
@@ -163,11 +163,12 @@ func (r *runner) exchange(now time.Duration, sending bool) (work int, err error)
 	}
 	polled, err := r.session.Poll(r.onReply)
 	r.record()
-	if r.session.TermID() != r.term {
+	inDoubt := errors.Is(err, client.ErrLeaderChanged)
+	if inDoubt || r.session.LeaderID() != r.leader {
 		r.result.LeaderChanges++
 		r.announceLeader()
 	}
-	if errors.Is(err, client.ErrLeaderChanged) {
+	if inDoubt {
 		// What was in flight may be lost, so sending resumes after the last reply.
 		r.sent, r.resent = r.acked, true
 		return 1, nil
@@ -237,7 +238,7 @@ func (r *runner) record() {
 }
 
 func (r *runner) announceLeader() {
-	if r.term = r.session.TermID(); r.observer.OnLeader != nil {
-		r.observer.OnLeader(r.session.LeaderID())
+	if r.leader = r.session.LeaderID(); r.observer.OnLeader != nil {
+		r.observer.OnLeader(r.leader)
 	}
 }
