@@ -55,7 +55,7 @@ func TestRepliesAreChecked(t *testing.T) {
 	require.True(t, wrong(longer), "another size")
 	require.True(t, wrong(append(message(2)[:r.phase.sizeOf(2)-1], 0)), "a damaged trailer")
 	require.True(t, wrong(nil), "an empty reply")
-	r.result.LeaderChanges++
+	r.resent = true
 	require.False(t, wrong(message(1)), "a repeat after a leader change")
 	require.True(t, wrong(message(3)), "a gap after a leader change")
 	require.EqualValues(t, 1, r.acked)
