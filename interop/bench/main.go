@@ -24,6 +24,7 @@ func main() {
 func rootCommand() *cobra.Command {
 	suites := []*cobra.Command{
 		clusterCommand(),
+		interfacesCommand(),
 		scaleCommand(),
 		archiveCommand(),
 		backupCommand(),
@@ -44,6 +45,6 @@ func rootCommand() *cobra.Command {
 			return err
 		},
 	}
-	root.AddCommand(suites...)
+	root.AddCommand(append(suites, reportCommand())...)
 	return root
 }

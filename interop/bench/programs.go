@@ -23,7 +23,7 @@ func findPrograms() (programs harness.Programs, err error) {
 		return programs, fmt.Errorf("run `make bench` in the top directory of Skein's source: %w", err)
 	}
 	java, version := newestJava()
-	fmt.Printf("Java Aeron %s on JDK %d (%s)\n", rig.JavaVersion, version, java)
+	fmt.Fprintf(os.Stderr, "Java Aeron %s on JDK %d (%s)\n", rig.JavaVersion, version, java)
 	programs.Java, err = rig.Tree(top).JavaCommand(java)
 	return programs, err
 }

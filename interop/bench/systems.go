@@ -10,8 +10,9 @@ import (
 
 // system is a way to run the members, and the load that drives them.
 type system struct {
-	name string
-	kind harness.Kind
+	name, title string
+	kind        harness.Kind
+	raft        bool
 }
 
 // tuned holds the settings that raise Java's throughput most: large windows and terms, touched memory, long polls.
@@ -34,27 +35,68 @@ func tunedJava(threads, idle string, driver harness.Properties) harness.Kind {
 	return harness.Kind{Java: true, Driver: driver, Properties: harness.Merge(tuned, harness.Properties{"peer.threads": threads, "peer.idle": idle})}
 }
 
-var systems = []system{
-	{"java", harness.Kind{Java: true}},
-	{"java-backoff", tunedJava("SHARED", "backoff", nil)},
-	{"java-yield", tunedJava("SHARED", "yield", nil)},
-	{"java-invoker", tunedJava("INVOKER", "yield", nil)},
-	{"java-invoker+aeronmd", tunedJava("INVOKER", "yield", tunedDriver)},
-	{"skein", harness.Kind{}},
-	{"skein+aeronmd", harness.Kind{Driver: tunedDriver}},
+// batchingDriver also sends and receives many datagrams in a system call.
+var batchingDriver = harness.Merge(tunedDriver, harness.Properties{
+	"aeron.network.publication.max.messages.per.send": "16",
+	"aeron.sender.io.vector.capacity":                 "16",
+	"aeron.receiver.io.vector.capacity":               "16",
+})
+
+// spinningJava wants six cores or more for each member.
+func spinningJava() harness.Kind {
+	kind := tunedJava("DEDICATED", "spin", nil)
+	for _, agent := range []string{"conductor", "sender", "receiver"} {
+		kind.Properties["aeron."+agent+".idle.strategy"] = "spin"
+	}
+	return kind
 }
+
+// concurrentGC suits a service that allocates. The other profiles have the serial collector, whose barriers cost least.
+func concurrentGC(kind harness.Kind) harness.Kind {
+	kind.JavaFlags = []string{"-XX:-UseSerialGC", "-XX:+UseZGC", "-Xms1g", "-Xmx1g", "-XX:+AlwaysPreTouch"}
+	return kind
+}
+
+func onSkeinDriver(kind harness.Kind) harness.Kind {
+	kind.SkeinDriver = true
+	return kind
+}
+
+var systems = []system{
+	{name: "java", kind: harness.Kind{Java: true}},
+	{name: "java-backoff", kind: tunedJava("SHARED", "backoff", nil)},
+	{name: "java-yield", kind: tunedJava("SHARED", "yield", nil)},
+	{name: "java-invoker", kind: tunedJava("INVOKER", "yield", nil)},
+	{name: "java-invoker+aeronmd", kind: tunedJava("INVOKER", "yield", tunedDriver)},
+	{name: "java-invoker+aeronmd16", kind: tunedJava("INVOKER", "yield", batchingDriver)},
+	{name: "java-invoker-zgc", kind: concurrentGC(tunedJava("INVOKER", "yield", nil))},
+	{name: "java-spin", kind: spinningJava()},
+	{name: "skein"},
+	{name: "skein+aeronmd", kind: harness.Kind{Driver: batchingDriver}},
+}
+
+// otherSystems put the comparison in context, and take no part in its ratios.
+var otherSystems = []system{
+	{name: "java+skein-driver", title: "Java on skein driver", kind: onSkeinDriver(tunedJava("INVOKER", "yield", tunedDriver))},
+	{name: "raft", title: "hashicorp/raft", raft: true},
+	{name: "raft-batched", title: "hashicorp/raft, batched", raft: true, kind: harness.Kind{Properties: harness.Properties{"peer.batch": "true"}}},
+}
+
+var allSystems = slices.Concat(systems, otherSystems)
 
 var syncLevels = []int{0, 1, 2}
 
-func systemNames() (names []string) {
-	for _, s := range systems {
+func systemNames() []string { return namesOf(systems) }
+
+func namesOf(list []system) (names []string) {
+	for _, s := range list {
 		names = append(names, s.name)
 	}
 	return names
 }
 
 func chooseSystems(names []string) []system {
-	return slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return !slices.Contains(names, s.name) })
+	return slices.DeleteFunc(slices.Clone(allSystems), func(s system) bool { return !slices.Contains(names, s.name) })
 }
 
 func checkAmong[T comparable](flag string, values, allowed []T) error {

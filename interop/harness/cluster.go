@@ -1,5 +1,5 @@
-// Package harness runs echo clusters of Skein and Java member processes on loopback, puts load on them,
-// and checks their logs. The tests, the demo and the benchmarks share it.
+// Package harness runs echo clusters of Skein and Java member processes, on loopback or other hosts, puts load
+// on them, and checks their logs. The tests, the demo and the benchmarks share it.
 package harness
 
 import (
@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+	"time"
 
 	"github.com/skein/skein/internal/rig"
 )
@@ -41,8 +41,12 @@ func Merge(layers ...Properties) Properties {
 type Kind struct {
 	Java       bool
 	Properties Properties
-	// Driver, unless nil, puts the member on a separate stock driver with these settings.
-	Driver Properties
+	// Driver, unless nil, puts the process on a separate driver with these settings: a stock one, unless SkeinDriver is set.
+	Driver      Properties
+	SkeinDriver bool
+	// Program, unless nil, takes the place of the usual command or Java class, and gets the same arguments.
+	Program   []string
+	JavaFlags []string
 }
 
 // Cluster is a set of member processes, for one goroutine at a time.
@@ -51,6 +55,7 @@ type Cluster struct {
 	Kinds []Kind
 
 	programs         Programs
+	hosts            []Host
 	dir, shm         string
 	list, ingress    string
 	releasePorts     func()
@@ -65,8 +70,20 @@ type child struct {
 
 // Start starts one member of each kind, and does not wait for them to elect a leader.
 func Start(ctx context.Context, programs Programs, kinds ...Kind) (*Cluster, error) {
-	c := &Cluster{Kinds: slices.Clone(kinds), programs: programs, members: map[int]*rig.Process{}, drivers: map[int]*rig.Process{}}
+	return StartOn(ctx, programs, nil, kinds...)
+}
+
+// StartOn is Start with loads on the last host, and members on the others in turn. Without hosts, all are on loopback.
+// On another machine, Member is the process of the prefix, and logs cannot be read from here.
+func StartOn(ctx context.Context, programs Programs, hosts []Host, kinds ...Kind) (*Cluster, error) {
+	if len(hosts) == 0 {
+		hosts = []Host{loopback}
+	}
+	c := &Cluster{Kinds: slices.Clone(kinds), programs: programs, hosts: hosts, members: map[int]*rig.Process{}, drivers: map[int]*rig.Process{}}
 	err := c.allocate()
+	if err == nil {
+		err = c.onOtherHosts("mkdir", "-p", c.dir, c.shm)
+	}
 	for id := 0; id < len(kinds) && err == nil; id++ {
 		err = c.StartMember(ctx, id)
 	}
@@ -86,7 +103,7 @@ func (c *Cluster) allocate() (err error) {
 	for id := range c.Kinds {
 		fields := []string{strconv.Itoa(id)}
 		for _, port := range ports[id*portsPerMember:][:portsPerMember] {
-			fields = append(fields, fmt.Sprint("127.0.0.1:", port))
+			fields = append(fields, fmt.Sprintf("%s:%d", c.Host(id).Address, port))
 		}
 		members = append(members, strings.Join(fields, ","))
 		ingress = append(ingress, fields[0]+"="+fields[1])
@@ -97,6 +114,19 @@ func (c *Cluster) allocate() (err error) {
 	}
 	c.shm, err = os.MkdirTemp("/dev/shm", "skein-cluster-")
 	return err
+}
+
+func (c *Cluster) onOtherHosts(command ...string) (failures error) {
+	// Cleaning up has to work after an interrupt too.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for _, host := range c.hosts {
+		if !host.isLocal() {
+			_, err := host.Run(ctx, command...)
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
 }
 
 // Members is the member list.
@@ -114,13 +144,18 @@ func (c *Cluster) AeronDir(id int) string { return filepath.Join(c.shm, strconv.
 // Member is the latest process of a member.
 func (c *Cluster) Member(id int) *rig.Process { return c.members[id] }
 
+// Host is where a member runs.
+func (c *Cluster) Host(id int) Host { return c.hosts[id%max(len(c.hosts)-1, 1)] }
+
+func (c *Cluster) loadHost() Host { return c.hosts[len(c.hosts)-1] }
+
 // StartMember starts a member that is not running, and its separate driver if that is not running either.
-func (c *Cluster) StartMember(ctx context.Context, id int) error {
-	kind := c.Kinds[id]
-	properties := Merge(kind.Properties, Properties{"aeron.dir": c.AeronDir(id)})
+func (c *Cluster) StartMember(ctx context.Context, id int) (err error) {
+	kind, host, name := c.Kinds[id], c.Host(id), fmt.Sprint("member ", id)
+	properties := Merge(kind.Properties, Properties{"aeron.dir": c.AeronDir(id), "peer.host": host.Address.String()})
 	separate := kind.Driver != nil
 	if separate && c.drivers[id] == nil {
-		if err := c.startDriver(ctx, id); err != nil {
+		if c.drivers[id], err = c.startDriver(ctx, name, host, kind, c.AeronDir(id)); err != nil {
 			return err
 		}
 	}
@@ -129,16 +164,31 @@ func (c *Cluster) StartMember(ctx context.Context, id int) error {
 		if err := c.removeMarkFiles(id); err != nil {
 			return err
 		}
-		properties["peer.external.driver"] = strconv.FormatBool(separate)
-		command = slices.Concat(c.programs.Java, rig.Defines(properties), []string{"cluster.EchoMember", strconv.Itoa(id), c.list, c.Dir(id)})
+		command = append(c.javaCommand(kind, properties, "cluster.EchoMember"), strconv.Itoa(id), c.list, c.Dir(id))
 	} else {
-		command = append([]string{
-			c.programs.Echo, "--id", strconv.Itoa(id), "--members", c.list, "--dir", c.Dir(id), "--external-driver=" + strconv.FormatBool(separate),
-		}, rig.Defines(properties)...)
+		if !host.Address.IsLoopback() {
+			properties["skein.anonymous.clients"] = "true"
+		}
+		command = append(kind.command(properties, c.programs.Echo), "--id", strconv.Itoa(id), "--members", c.list, "--dir", c.Dir(id))
 	}
-	var err error
-	c.members[id], err = c.start(fmt.Sprint("member ", id), exec.Command(command[0], command[1:]...))
+	c.members[id], err = c.start(name, host, exec.Command(command[0], command[1:]...))
 	return err
+}
+
+func (k Kind) program(usual ...string) []string {
+	if k.Program != nil {
+		return k.Program
+	}
+	return usual
+}
+
+func (k Kind) command(properties Properties, usual ...string) []string {
+	return slices.Concat(k.program(usual...), []string{"--external-driver=" + strconv.FormatBool(k.Driver != nil)}, rig.Defines(properties))
+}
+
+func (c *Cluster) javaCommand(kind Kind, properties Properties, usualClass string) []string {
+	properties = Merge(properties, Properties{"peer.external.driver": strconv.FormatBool(kind.Driver != nil)})
+	return slices.Concat(c.programs.Java, kind.JavaFlags, rig.Defines(properties), kind.program(usualClass))
 }
 
 // removeMarkFiles spares Java the ten seconds for which it takes a dead member's mark files for live.
@@ -150,14 +200,22 @@ func (c *Cluster) removeMarkFiles(id int) error {
 	return err
 }
 
-func (c *Cluster) startDriver(ctx context.Context, id int) error {
-	properties := Merge(c.Kinds[id].Driver, Properties{"aeron.dir": c.AeronDir(id), "aeron.dir.delete.on.start": "true"})
-	driver, err := c.start(fmt.Sprint("driver ", id), rig.StockDriver(c.programs.Skein, properties))
-	if err != nil {
-		return err
+func (c *Cluster) startDriver(ctx context.Context, user string, host Host, kind Kind, dir string) (*rig.Process, error) {
+	properties := Merge(kind.Driver, Properties{"aeron.dir": dir, "aeron.dir.delete.on.start": "true"})
+	cmd := rig.StockDriver(c.programs.Skein, properties)
+	if kind.SkeinDriver {
+		cmd = exec.Command(c.programs.Skein, append([]string{"driver"}, rig.Defines(properties)...)...)
 	}
-	c.drivers[id] = driver
-	return driver.AwaitDriver(ctx, c.AeronDir(id))
+	driver, err := c.start("driver of "+user, host, cmd)
+	if err != nil {
+		return nil, err
+	}
+	if host.isLocal() {
+		return driver, driver.AwaitDriver(ctx, dir)
+	}
+	// A client waits by itself for the file to be filled in.
+	_, err = host.Run(ctx, "timeout", "30", "sh", "-c", `until [ -s "$0/cnc.dat" ]; do sleep 0.05; done`, dir)
+	return driver, err
 }
 
 // KillDriver kills a member's separate driver, and leaves the member to find out.
@@ -166,10 +224,8 @@ func (c *Cluster) KillDriver(id int) {
 	delete(c.drivers, id)
 }
 
-func (c *Cluster) start(name string, cmd *exec.Cmd) (*rig.Process, error) {
-	// In a group of its own, a child does not get the terminal's Ctrl-C, so the parent decides how it ends.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	process, err := rig.Start(cmd)
+func (c *Cluster) start(name string, host Host, cmd *exec.Cmd) (*rig.Process, error) {
+	process, err := host.start(cmd)
 	if err == nil {
 		c.children = append(c.children, child{name, process})
 	}
@@ -201,5 +257,5 @@ func (c *Cluster) Close() error {
 	if c.releasePorts != nil {
 		c.releasePorts()
 	}
-	return errors.Join(os.RemoveAll(c.dir), os.RemoveAll(c.shm))
+	return errors.Join(c.onOtherHosts("rm", "-rf", c.dir, c.shm), os.RemoveAll(c.dir), os.RemoveAll(c.shm))
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/skein/skein/internal/load"
 	"github.com/skein/skein/internal/rig"
@@ -21,12 +22,20 @@ type Load struct {
 // StartLoad starts a load with phases written as SIZE:WINDOW:RATE:SECONDS.
 func (c *Cluster) StartLoad(kind Kind, phases ...string) (*Load, error) {
 	dir := filepath.Join(c.shm, fmt.Sprint("load-", len(c.children)))
-	defines := rig.Defines(Merge(kind.Properties, Properties{"aeron.dir": dir}))
-	command := slices.Concat([]string{c.programs.Skein, "load", "--json", "--ingress", c.ingress}, defines, phases)
-	if kind.Java {
-		command = slices.Concat(c.programs.Java, defines, []string{"cluster.EchoLoad", c.ingress}, phases)
+	host := c.loadHost()
+	properties := Merge(kind.Properties, Properties{"aeron.dir": dir, "peer.host": host.Address.String()})
+	if kind.Driver != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		if _, err := c.startDriver(ctx, "the load", host, kind, dir); err != nil {
+			return nil, err
+		}
 	}
-	process, err := c.start("load", exec.Command(command[0], command[1:]...))
+	command := slices.Concat(kind.command(properties, c.programs.Skein, "load", "--json"), []string{"--ingress", c.ingress}, phases)
+	if kind.Java {
+		command = slices.Concat(c.javaCommand(kind, properties, "cluster.EchoLoad"), []string{c.ingress}, phases)
+	}
+	process, err := c.start("load", host, exec.Command(command[0], command[1:]...))
 	if err != nil {
 		return nil, err
 	}

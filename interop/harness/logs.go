@@ -46,14 +46,19 @@ func (c *Cluster) AwaitLogs(ctx context.Context, acked int64) (Holding, error) {
 
 // AwaitLog waits until one member's log holds a load's messages 1 to acked.
 func (c *Cluster) AwaitLog(ctx context.Context, id int, acked int64) (Holding, error) {
+	return AwaitLog(ctx, c.Dir(id), acked)
+}
+
+// AwaitLog waits until the log in a member's directory holds a load's messages 1 to acked.
+func AwaitLog(ctx context.Context, dir string, acked int64) (Holding, error) {
 	for {
-		held, err := c.ReadLog(id, acked)
+		held, err := readLog(dir, acked)
 		if err != nil || held.Through == acked {
 			return held, err
 		}
 		select {
 		case <-ctx.Done():
-			return held, fmt.Errorf("member %d's log holds %d of %d messages: %w", id, held.Through, acked, context.Cause(ctx))
+			return held, fmt.Errorf("the log in %s holds %d of %d messages: %w", dir, held.Through, acked, context.Cause(ctx))
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
@@ -62,11 +67,13 @@ func (c *Cluster) AwaitLog(ctx context.Context, id int, acked int64) (Holding, e
 // ReadLog follows a load's messages through a member's recorded log, up to number limit.
 // A message that was sent again after a leader change may be there twice. The log must be the archive's
 // first recording, and unpurged. This is a second reader, so that a fault in the archive's own cannot hide.
-func (c *Cluster) ReadLog(id int, limit int64) (Holding, error) {
+func (c *Cluster) ReadLog(id int, limit int64) (Holding, error) { return readLog(c.Dir(id), limit) }
+
+func readLog(dir string, limit int64) (Holding, error) {
 	r := logReader{limit: limit}
 	for r.held.Through < limit {
 		base := r.position
-		file, err := os.Open(filepath.Join(c.Dir(id), "archive", segment.Name(0, base)))
+		file, err := os.Open(filepath.Join(dir, "archive", segment.Name(0, base)))
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {

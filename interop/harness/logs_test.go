@@ -39,7 +39,7 @@ func TestLogCheckCatchesLossDamageAndDivergence(t *testing.T) {
 		return err
 	}
 	require.NoError(t, check(1, 2, 2, 3, 4))
-	require.ErrorContains(t, check(1, 3, 4), "member 1's log holds 1 of 3")
-	require.ErrorContains(t, check(1, 2, -3), "member 1's log holds 2 of 3")
+	require.ErrorContains(t, check(1, 3, 4), c.Dir(1)+" holds 1 of 3")
+	require.ErrorContains(t, check(1, 2, -3), c.Dir(1)+" holds 2 of 3")
 	require.ErrorContains(t, check(1, 1, 2, 3), "the logs differ")
 }

@@ -2,12 +2,8 @@ package cluster;
 
 import io.aeron.Aeron;
 import io.aeron.Publication;
-import io.aeron.cluster.client.AeronCluster;
-import io.aeron.cluster.client.EgressListener;
 import io.aeron.driver.MediaDriver;
 import io.aeron.driver.ThreadingMode;
-import io.aeron.exceptions.AeronException;
-import io.aeron.logbuffer.Header;
 import io.aeron.shadow.org.HdrHistogram.Histogram;
 import org.agrona.BufferUtil;
 import org.agrona.DirectBuffer;
@@ -15,25 +11,29 @@ import org.agrona.concurrent.AgentInvoker;
 import org.agrona.concurrent.IdleStrategy;
 import org.agrona.concurrent.UnsafeBuffer;
 
+import java.util.Arrays;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Collectors;
 
 /**
- * What "skein load --json" does, through the stock Java client with its driver on the same thread.
+ * What "skein load --json" does, through the stock Java client with its driver on the same thread unless that is external.
  * Arguments: ingress endpoints, then phases. The driver's directory is aeron.dir.
+ * With peer.bare, the load goes through a {@link BareLink} on that medium, and to no cluster.
  * An interrupt ends the current phase early, and skips the rest.
  */
-public final class EchoLoad implements EgressListener
+public final class EchoLoad
 {
     private static final long SECOND = TimeUnit.SECONDS.toNanos(1);
     private static final int SEND_BATCH = 256;
     private static final int POLLS_PER_PASS = 64;
+    private static final double[] LADDER = {50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9};
 
     private static volatile boolean interrupted;
 
     private final AgentInvoker driver;
     private final Aeron aeron;
-    private final AeronCluster session;
+    private final Link link;
     private Phase phase;
     private long sent;
     private long acked;
@@ -42,8 +42,8 @@ public final class EchoLoad implements EgressListener
     {
         this.driver = driver;
         aeron = Aeron.connect(new Aeron.Context().useConductorAgentInvoker(true).driverAgentInvoker(driver));
-        session = connect(endpoints);
-        printLeader(session.leaderMemberId());
+        String medium = System.getProperty("peer.bare");
+        link = medium == null ? new SessionLink(aeron, driver, endpoints, this) : new BareLink(aeron, medium, this);
     }
 
     public static void main(String[] args)
@@ -51,16 +51,17 @@ public final class EchoLoad implements EgressListener
         Thread main = Thread.currentThread();
         Runtime.getRuntime().addShutdownHook(new Thread(() -> finishEarly(main)));
         MediaDriver.Context context = new MediaDriver.Context().threadingMode(ThreadingMode.INVOKER);
-        try (MediaDriver driver = MediaDriver.launch(context.dirDeleteOnStart(true).dirDeleteOnShutdown(true)))
+        context.dirDeleteOnStart(true).dirDeleteOnShutdown(true);
+        try (MediaDriver driver = Tuning.EXTERNAL_DRIVER ? null : MediaDriver.launch(context))
         {
-            EchoLoad load = new EchoLoad(driver.sharedAgentInvoker(), args[0]);
+            EchoLoad load = new EchoLoad(driver == null ? null : driver.sharedAgentInvoker(), args[0]);
             for (int i = 1; i < args.length && !interrupted; i++)
             {
                 load.phase = load.new Phase(args[i].split(":"));
                 load.phase.run();
             }
-            load.session.close();
-            load.driver.invoke();
+            load.link.close();
+            load.invokeDriver();
         }
         Runtime.getRuntime().halt(0);
     }
@@ -78,44 +79,27 @@ public final class EchoLoad implements EgressListener
         }
     }
 
-    private AeronCluster connect(String endpoints)
+    private int invokeDriver()
     {
-        for (long giveUp = System.nanoTime() + 60 * SECOND; ; )
-        {
-            AeronCluster.Context context = new AeronCluster.Context().aeron(aeron).agentInvoker(driver).egressListener(this);
-            context.ingressEndpoints(endpoints).ingressChannel(Tuning.INGRESS_CHANNEL).egressChannel("aeron:udp?endpoint=127.0.0.1:0");
-            try
-            {
-                return AeronCluster.connect(context.messageTimeoutNs(2 * SECOND).newLeaderTimeoutNs(40 * SECOND));
-            }
-            catch (AeronException failure)
-            {
-                if (System.nanoTime() > giveUp)
-                {
-                    throw failure;
-                }
-            }
-        }
+        return driver == null ? 0 : driver.invoke();
     }
 
-    private static void printLeader(int id)
+    static void printLeader(int id)
     {
         System.out.println("{\"leader\":" + id + "}");
     }
 
-    @Override
-    public void onMessage(long sessionId, long timestamp, DirectBuffer reply, int at, int length, Header header)
+    void onReply(DirectBuffer reply, int at, int length)
     {
         phase.check(reply, at, length);
     }
 
-    @Override
-    public void onNewLeader(long sessionId, long termId, int leaderId, String endpoints)
+    void onNewLeader(int id)
     {
         // What was in flight may be lost, so it is sent again.
         sent = acked;
         phase.leaderChanges++;
-        printLeader(leaderId);
+        printLeader(id);
     }
 
     private final class Phase
@@ -157,10 +141,10 @@ public final class EchoLoad implements EgressListener
             IdleStrategy idle = Tuning.newIdleStrategy();
             long now = start;
             long nextHousekeeping = start;
-            while (!session.isClosed() && now < (acked < sent ? end + 3 * SECOND : end))
+            while (!link.isClosed() && now < (acked < sent ? end + 3 * SECOND : end))
             {
                 int work = now < end ? send(now) : 0;
-                work += driver.invoke();
+                work += invokeDriver();
                 work += receive();
                 now = System.nanoTime();
                 if (now > nextHousekeeping)
@@ -189,7 +173,7 @@ public final class EchoLoad implements EgressListener
                 message.putLong(0, sequence);
                 message.putLong(8, due);
                 message.putLong(size - 8, ~sequence);
-                long result = session.offer(message, 0, size);
+                long result = link.offer(message, size);
                 if (result > 0)
                 {
                     sent = sequence;
@@ -205,7 +189,7 @@ public final class EchoLoad implements EgressListener
         int receive()
         {
             int total = 0;
-            for (int polls = 0, count; polls < POLLS_PER_PASS && (count = session.pollEgress()) > 0; polls++)
+            for (int polls = 0, count; polls < POLLS_PER_PASS && (count = link.poll()) > 0; polls++)
             {
                 total += count;
             }
@@ -233,6 +217,8 @@ public final class EchoLoad implements EgressListener
             System.out.printf(Locale.ROOT, "{\"size\":\"%s\",\"window\":%d,\"rate\":%d,", sizes, window, rate);
             System.out.printf(Locale.ROOT, "\"per_s\":%.0f,", (double)latency.getTotalCount() * SECOND / (now - start));
             System.out.printf(Locale.ROOT, "\"p50_us\":%.1f,\"p99_us\":%.1f,\"p999_us\":%.1f,", micros(50), micros(99), micros(99.9));
+            System.out.print(Arrays.stream(LADDER).mapToObj(p -> String.format(Locale.ROOT, "%.1f", micros(p)))
+                .collect(Collectors.joining(",", "\"ladder_us\":[", "],")));
             System.out.printf(Locale.ROOT, "\"gap_ms\":%.0f,", Math.max(longestGap, now - lastReply) / 1e6);
             System.out.printf(Locale.ROOT, "\"leader_changes\":%d,\"acked\":%d,", leaderChanges, acked);
             System.out.printf(Locale.ROOT, "\"unanswered\":%d,\"wrong\":%d}%n", sent - acked, wrong);

@@ -20,15 +20,15 @@ import java.io.File;
 
 /**
  * A stock Java member that runs {@link EchoService}. Arguments: id, members, directory. The driver's directory is aeron.dir.
- * Properties: peer.threads (DEDICATED, SHARED or INVOKER), peer.external.driver, peer.authenticate,
- * peer.scale (to run {@link ScaleService}), and those of {@link Tuning}.
+ * Properties: peer.threads (DEDICATED, SHARED or INVOKER), peer.authenticate, peer.scale (to run {@link ScaleService}),
+ * peer.garbage (to run {@link GarbageService}), and those of {@link Tuning}.
  */
 public final class EchoMember
 {
     private static final String LOCAL_CONTROL = "aeron:ipc?term-length=64k";
-    private static final String ANY_PORT = "aeron:udp?endpoint=127.0.0.1:0";
     private static final String THREADS = System.getProperty("peer.threads", "DEDICATED");
     private static final boolean SCALE = Boolean.getBoolean("peer.scale");
+    private static final boolean GARBAGE = Boolean.getBoolean("peer.garbage");
 
     private final int id;
     private final String members;
@@ -51,7 +51,7 @@ public final class EchoMember
             Runtime.getRuntime().halt(1);
         });
         EchoMember member = new EchoMember(args);
-        AgentInvoker driver = Boolean.getBoolean("peer.external.driver") ? null : startDriver();
+        AgentInvoker driver = Tuning.EXTERNAL_DRIVER ? null : startDriver();
         AgentInvoker archive = member.startArchive(driver);
         // Launching needs the driver, which may run only once this thread invokes it.
         new Thread(member::startService).start();
@@ -69,7 +69,7 @@ public final class EchoMember
     private static AgentInvoker startDriver()
     {
         MediaDriver.Context context = new MediaDriver.Context().threadingMode(ThreadingMode.valueOf(THREADS));
-        if (Tuning.YIELDS)
+        if (!Tuning.BACKS_OFF)
         {
             context.sharedIdleStrategy(Tuning.newIdleStrategy());
         }
@@ -82,7 +82,8 @@ public final class EchoMember
         String endpoint = ClusterMember.findMember(ClusterMember.parse(members), id).archiveEndpoint();
         Archive.Context context = new Archive.Context();
         context.archiveDir(new File(dir, "archive")).recordingEventsEnabled(false);
-        context.controlChannel("aeron:udp?endpoint=" + endpoint).localControlChannel(LOCAL_CONTROL).replicationChannel(ANY_PORT);
+        context.controlChannel("aeron:udp?endpoint=" + endpoint).localControlChannel(LOCAL_CONTROL)
+            .replicationChannel(Tuning.ANY_PORT);
         context.threadingMode(ArchiveThreadingMode.valueOf(THREADS)).idleStrategySupplier(Tuning::newIdleStrategy);
         return Archive.launch(context.mediaDriverAgentInvoker(driver)).invoker();
     }
@@ -90,7 +91,7 @@ public final class EchoMember
     private void startService()
     {
         ClusteredServiceContainer.Context context = new ClusteredServiceContainer.Context();
-        context.clusteredService(SCALE ? new ScaleService() : new EchoService());
+        context.clusteredService(SCALE ? new ScaleService() : GARBAGE ? new GarbageService() : new EchoService());
         context.clusterDir(new File(dir, "cluster")).archiveContext(localArchive());
         context.idleStrategySupplier(Tuning::newIdleStrategy).errorHandler(Throwable::printStackTrace);
         ClusteredServiceContainer.launch(context);
@@ -100,7 +101,7 @@ public final class EchoMember
     {
         ConsensusModule.Context context = new ConsensusModule.Context();
         context.clusterMemberId(id).clusterMembers(members).clusterDir(new File(dir, "cluster"));
-        context.ingressChannel(Tuning.INGRESS_CHANNEL).replicationChannel(ANY_PORT).archiveContext(localArchive());
+        context.ingressChannel(Tuning.INGRESS_CHANNEL).replicationChannel(Tuning.ANY_PORT).archiveContext(localArchive());
         context.idleStrategySupplier(Tuning::newIdleStrategy).errorHandler(Throwable::printStackTrace);
         if (Boolean.getBoolean("peer.authenticate"))
         {

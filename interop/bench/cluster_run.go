@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skein/skein/internal/load"
+	"github.com/skein/skein/interop/harness"
+)
+
+// measure starts a cluster and runs the cells on it. It gives figures only if every reply was right.
+func (s *clusterSuite) measure(ctx context.Context, setup *setup, sys system, cells []cell, checkLogs bool) (_ []load.Figures, err error) {
+	member, client := s.kinds(setup, sys)
+	phases, shown := s.phases(setup, member.Java, cells)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+s.warmUp+time.Duration(len(phases))*4*s.length)
+	defer cancel()
+	cluster, err := harness.StartOn(ctx, s.programs, s.hosts, slices.Repeat([]harness.Kind{member}, setup.members)...)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(cluster.Explain(err), cluster.Close()) }()
+	results, err := runPhases(ctx, cluster, client, phases)
+	if err != nil {
+		return nil, err
+	}
+	if checkLogs && !sys.raft && !setup.unordered {
+		err = s.checkLogs(ctx, cluster, results[len(results)-1].Acked)
+	}
+	var figures []load.Figures
+	for _, i := range shown {
+		figures = append(figures, results[i].Figures)
+	}
+	return figures, err
+}
+
+// kinds returns how a system runs a setup's members, and its load.
+func (s *clusterSuite) kinds(setup *setup, sys system) (member, client harness.Kind) {
+	member = sys.with(setup.syncLevel, setup.mtu)
+	member.Properties = harness.Merge(member.Properties, setup.properties, s.settings)
+	if member.Driver != nil {
+		member.Driver = harness.Merge(member.Driver, setup.properties, s.settings)
+	}
+	client = member
+	client.JavaFlags = nil
+	if setup.members > 0 {
+		client.Driver = nil
+	}
+	memberJob, loadJob := setup.memberJob, setup.loadJob
+	switch {
+	case member.SkeinDriver:
+		// With Skein's client, every datagram goes through Skein's transport, and only the members are Java's.
+		_, client = s.kinds(setup, system{})
+		return member, client
+	case member.Java:
+		return member, client
+	case sys.raft:
+		memberJob, loadJob = "raft-member", "raft-load"
+	}
+	if memberJob != "" {
+		member.Program = []string{s.peer, memberJob}
+	}
+	if loadJob != "" {
+		client.Program = []string{s.peer, loadJob}
+	}
+	return member, client
+}
+
+// phases returns what the load runs, and the index there of each cell's measured phase.
+func (s *clusterSuite) phases(setup *setup, java bool, cells []cell) (phases []string, shown []int) {
+	warmUp, busy := s.warmUp, cell{Size: "32", Window: 4096}
+	if !java {
+		warmUp /= 4
+	}
+	if setup.loadJob != "" {
+		busy.Window = min(busy.Window, slices.MaxFunc(setup.cells, func(a, b cell) int { return a.Window - b.Window }).Window)
+	}
+	phases = []string{busy.phase(warmUp * 3 / 4), oneInFlight.phase(warmUp / 4)}
+	for _, c := range cells {
+		length := s.length * time.Duration(c.Stretch)
+		phases = append(phases, c.phase(length/4), c.phase(length))
+		shown = append(shown, len(phases)-1)
+	}
+	return phases, shown
+}
+
+// checkLogs fails unless every member's log holds messages 1 to acked, and all are the same up to there.
+func (s *clusterSuite) checkLogs(ctx context.Context, cluster *harness.Cluster, acked int64) error {
+	held := make([]string, len(cluster.Kinds))
+	readers, ctx := errgroup.WithContext(ctx)
+	for id := range held {
+		readers.Go(func() (err error) {
+			held[id], err = cluster.Host(id).Run(ctx, s.peer, "log", "--dir", cluster.Dir(id), strconv.FormatInt(acked, 10))
+			return err
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return fmt.Errorf("reading the logs: %w", err)
+	}
+	if len(slices.Compact(slices.Clone(held))) > 1 {
+		return fmt.Errorf("the members' logs differ: %v", held)
+	}
+	return nil
+}
