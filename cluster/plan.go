@@ -53,6 +53,7 @@ func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 		wiring:  clusterenv.ReadWiring(settings),
 		archive: archiveserver.ConfigFrom(settings), consensus: readConsensus(cfg.Consensus, settings),
 	}
+	p.archive.SealedStreams = p.wiring.RecordedStreams()
 	p.wiring.AppVersion |= int32(cfg.AppVersion) << 16
 	p.loop = loop.Config{
 		Driver:   driver.Config{Properties: settings.Select(driver.PropertyNames()...)},

@@ -58,6 +58,9 @@ type Config struct {
 	CachedWrites bool
 	// Checksum is put in each recorded frame. Replays check the frames that were recorded with one.
 	Checksum segment.Checksum
+	// SealedStreams are the stream ids whose recordings also get a check of each frame's header. It takes the place
+	// of a reserved value of zero, and a Java archive would replay it.
+	SealedStreams []int32
 	// VerifyAll makes replays demand a checksum in every frame, as for recordings by a Java archive that had them on.
 	VerifyAll bool
 	// SegmentLength is a power of two, by default 128 MiB. A recording with longer terms uses its term length.

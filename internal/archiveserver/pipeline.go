@@ -3,6 +3,7 @@ package archiveserver
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/disk"
@@ -71,6 +72,8 @@ func (p *pipeline) useWriter(writer *segment.Writer) {
 	capacity := readsPerWrite * int(cfg.MaxIOLength)
 	p.writer = writer
 	p.gathering, p.writing = segment.NewBatch(p.layout, cfg.Checksum, capacity), segment.NewBatch(p.layout, cfg.Checksum, capacity)
+	sealed := slices.Contains(cfg.SealedStreams, p.layout.StreamID)
+	p.gathering.Sealed, p.writing.Sealed = sealed, sealed
 	p.gathering.Reset(writer.Position())
 }
 

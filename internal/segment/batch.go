@@ -9,6 +9,9 @@ import (
 
 // Batch gathers consecutive frames of one segment for a single write. It does no I/O.
 type Batch struct {
+	// Sealed has Add seal the frames' headers, unless it gives them no checksum.
+	Sealed bool
+
 	layout   Layout
 	checksum Checksum
 	capacity int
@@ -101,6 +104,7 @@ func (b *Batch) addPadding(f frame.Frame) int {
 	span := f.Span()
 	b.full = span > b.Room()
 	b.data = append(b.data, f[:frame.HeaderLength]...)
+	b.seal(b.data[len(b.data)-frame.HeaderLength:], span)
 	if !b.full {
 		stored := len(b.data)
 		b.data = b.data[:stored+span-frame.HeaderLength]
@@ -125,20 +129,27 @@ func (b *Batch) addData(block []byte) int {
 	}
 	stored := len(b.data)
 	b.data = append(b.data, block[:min(room, len(block))&^(frame.Alignment-1)]...)
-	run := b.checksum.stampData(b.data[stored:])
+	run := b.stampData(b.data[stored:])
 	b.data = b.data[:stored+run]
 	b.full = run == 0
 	return run
 }
 
 // stampData checksums the whole data frames at the start of block, and returns their bytes.
-func (c Checksum) stampData(block []byte) int {
+func (b *Batch) stampData(block []byte) int {
 	rest := block
 	for len(rest) >= frame.HeaderLength && !frame.Frame(rest).IsPadding() && wellFormed(rest, len(rest)) {
 		span := frame.Frame(rest).Span()
 		run := frame.RunLength(rest)
-		c.stampRun(rest[:run], span)
+		b.checksum.stampRun(rest[:run], span)
+		b.seal(rest[:run], span)
 		rest = rest[run:]
 	}
 	return len(block) - len(rest)
+}
+
+func (b *Batch) seal(run []byte, span int) {
+	if b.Sealed && b.checksum != NoChecksum {
+		sealRun(run, span)
+	}
 }

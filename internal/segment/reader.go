@@ -119,10 +119,14 @@ func (r *Reader) vet(buf []byte, checksummed bool, limit int64) (int, error) {
 				sound = r.checksum.matchRun(f[:run], span)
 			}
 		}
+		reason := "checksum mismatch"
+		if broken := unsealRun(f[:min(run, len(f))], span); checksummed && broken >= 0 && broken < sound {
+			sound, reason = broken, "the header does not match its seal"
+		}
 		offset += sound
 		r.position += int64(sound)
 		if sound < run {
-			return offset, r.damage("checksum mismatch")
+			return offset, r.damage("%s", reason)
 		}
 	}
 	return min(offset, len(buf)), nil

@@ -27,6 +27,8 @@ type recording struct {
 	// starts has the position of each frame, and then the end.
 	starts []int64
 	frames []frame.Frame
+	// ownReserved gives some frames a reserved value.
+	sealed, ownReserved bool
 	// afterWrite, if set, is given each new position.
 	afterWrite func(int64)
 }
@@ -56,6 +58,9 @@ func (r *recording) nextFrame() frame.Frame {
 	if room := int(termLength - offset); h.Length > room || r.rand.IntN(50) == 0 {
 		h.Type, h.Length = frame.TypePadding, min(20*h.Length, room)
 	}
+	if r.ownReserved && r.rand.IntN(4) == 0 {
+		h.Reserved = r.rand.Int64()
+	}
 	f := make(frame.Frame, frame.Align(h.Length))
 	for i := range f {
 		f[i] = byte(1 + r.rand.IntN(255))
@@ -69,6 +74,7 @@ func (r *recording) write(blocks int, checksum segment.Checksum) {
 	writer, err := r.dir.NewWriter(r.layout, r.end())
 	require.NoError(r.t, err)
 	batch := segment.NewBatch(r.layout, checksum, 64+r.rand.IntN(3000))
+	batch.Sealed = r.sealed
 	for range blocks {
 		block := slices.Clone(r.nextFrame())
 		for r.end()%termLength != 0 && r.rand.IntN(20) > 0 {
@@ -122,6 +128,7 @@ func TestFramesComeBackWithJavasChecksumOfTheAlignedPayload(t *testing.T) {
 	for checksum, polynomial := range map[segment.Checksum]uint32{segment.CRC32C: crc32.Castagnoli, segment.CRC32: crc32.IEEE} {
 		for seed := range uint64(50) {
 			r := newRecording(t, seed)
+			r.sealed, r.ownReserved = seed%2 == 0, true
 			r.write(20, checksum)
 			r.layout.Checksummed = everywhere
 			reader, read := r.dir.NewReader(r.layout, r.starts[0]), 0
