@@ -44,6 +44,7 @@ func readConsensus(c consensus.Config, settings *props.Set) consensus.Config {
 		*field = cmp.Or(*field, settings.String(name, ""))
 	}
 	c.MaxSessions = cmp.Or(c.MaxSessions, int(settings.Int("aeron.cluster.max.sessions", 0, 1, 1<<20)))
+	c.MaxTimers = cmp.Or(c.MaxTimers, int(settings.Int("skein.max.timers", 0, 1, math.MaxInt32)))
 	c.IPCIngress = settings.Bool("aeron.cluster.ingress.ipc.allowed", false) || c.IPCIngress
 	c.NeverLead = settings.Bool("skein.never.lead", false) || c.NeverLead
 	c.AnonymousClients = settings.Bool("skein.anonymous.clients", false) || c.AnonymousClients

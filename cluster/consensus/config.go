@@ -39,6 +39,8 @@ type Config struct {
 	SessionTimeout time.Duration
 	// MaxSessions bounds open sessions. Default 10.
 	MaxSessions int
+	// MaxTimers bounds the timers that are set at once. A member whose services set more stops. Default ten million.
+	MaxTimers int
 	// Authenticator decides who may open a session. Without one, ingress must be on loopback or
 	// AnonymousClients must be set.
 	Authenticator Authenticator
@@ -119,6 +121,7 @@ func (s *settings) applyDefaults() {
 	s.TerminationTimeout = cmp.Or(s.TerminationTimeout, 10*time.Second)
 	s.SessionTimeout = cmp.Or(s.SessionTimeout, 10*time.Second)
 	s.MaxSessions = cmp.Or(s.MaxSessions, 10)
+	s.MaxTimers = cmp.Or(s.MaxTimers, defaultMaxTimers)
 	s.TimeUnit = cmp.Or(s.TimeUnit, time.Millisecond)
 }
 
@@ -165,6 +168,7 @@ func (s *settings) checkNumbers() error {
 	require(s.StartupCanvassTimeout > 0, "aeron.cluster.startup.canvass.timeout", s.StartupCanvassTimeout, "above 0")
 	require(s.TerminationTimeout > 0, "aeron.cluster.termination.timeout", s.TerminationTimeout, "above 0")
 	require(s.SessionTimeout > 0, "aeron.cluster.session.timeout", s.SessionTimeout, "above 0")
+	require(s.MaxTimers > 0, "skein.max.timers", s.MaxTimers, "1 or more")
 	require(s.MaxSessions > 0, "aeron.cluster.max.sessions", s.MaxSessions, "1 or more")
 	require(s.Services >= 0 && s.Services <= clusterenv.MaxServices, "aeron.cluster.service.count", s.Services, "from 0 to 10")
 	require(clusterenv.Unit(clusterenv.UnitCode(s.TimeUnit)) == s.TimeUnit, "the time unit", s.TimeUnit, "1ms, 1µs or 1ns")

@@ -159,7 +159,9 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	template, err := clusterenv.Template(message)
 	s, known := ps.senders[template]
 	if err == nil && known {
-		_, err = s.message.Decode(message)
+		if _, err = s.message.Decode(message); err == nil {
+			err = checkPlausible(s.message, ps.m.ledger.term)
+		}
 	} else if err == nil {
 		_, err = ps.backups.hearErrand(template, message, reader.Image(), true)
 	}

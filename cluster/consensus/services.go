@@ -69,6 +69,10 @@ func (s *services) isCurrent(template int, message []byte, image stream.Image) b
 	if _, err := ack.Decode(message); err != nil || ack.AckID != 0 || !s.invited {
 		return false
 	}
+	// The acknowledgement of a second container with one id is reported, but nothing else of it may count.
+	if id := int(ack.ServiceID); id < 0 || id >= len(s.started) || s.started[id] {
+		return true
+	}
 	s.streams = append(slices.DeleteFunc(s.streams, stream.Image.IsClosed), image)
 	return true
 }
@@ -105,6 +109,7 @@ func (s *services) handle(template int, message []byte) (err error) {
 		var request clustermsg.ScheduleTimer
 		if _, err = request.Decode(message); err == nil {
 			state.timers.schedule(request.CorrelationID, request.Deadline)
+			err = fatal(state.timers.checkLimit(s.m.cfg.MaxTimers))
 		}
 	case clustermsg.CancelTimerID:
 		var request clustermsg.CancelTimer

@@ -3,8 +3,12 @@ package consensus
 import (
 	"cmp"
 	"container/heap"
+	"fmt"
 	"slices"
 )
+
+// defaultMaxTimers take about a gigabyte.
+const defaultMaxTimers = 10_000_000
 
 type timer struct{ id, deadline int64 }
 
@@ -53,6 +57,15 @@ func (ts *timers) schedule(id, deadline int64) {
 		ts.due = append(ts.due, timer{id, deadline})
 		heap.Fix(&ts.due, len(ts.due)-1)
 	}
+}
+
+// checkLimit's error must stop the member. Members take requests and expiries in different orders, so they
+// would not all refuse the same timer, and their logs and snapshots would then differ.
+func (ts *timers) checkLimit(limit int) error {
+	if len(ts.byID) > limit {
+		return fmt.Errorf("the services have set more than %d timers: raise skein.max.timers on every member, and start again", limit)
+	}
+	return nil
 }
 
 // cancel also drops early expiries. A Go service cancels each timer as it fires, so a timer ends up set

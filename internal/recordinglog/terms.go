@@ -62,7 +62,7 @@ func (l *Log) EnsureTerm(t TermStart) error {
 		if err := l.checkTerm(t.RecordingID, t.TermID, t.Base); err != nil {
 			return err
 		}
-		if t.TermID-next > MaxSkippedTerms {
+		if t.TermID-MaxSkippedTerms > next { // This way round it cannot overflow, whatever a damaged file holds.
 			return fmt.Errorf("term %d skips more than %d terms after term %d", t.TermID, MaxSkippedTerms, next-1)
 		}
 		for id := next; id < t.TermID; id++ {
