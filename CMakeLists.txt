@@ -14,6 +14,7 @@ function(locate_crate messages crate name component)
     string(REGEX MATCH "\"reason\":\"build-script-executed\"[^\n]*${crate}[@ ][^\n]*\"out_dir\":\"([^\"]*)\"" _ "${messages}")
     set(${name}_archive "${CMAKE_MATCH_1}/build/lib/lib${name}_static.a" PARENT_SCOPE)
     string(REGEX MATCH "\"manifest_path\":\"([^\"]*/${crate}-${AERON_VERSION})/Cargo.toml\"" _ "${messages}")
+    set(${name}_root "${CMAKE_MATCH_1}/aeron" PARENT_SCOPE)
     set(${name}_headers "${CMAKE_MATCH_1}/aeron/${component}/src/main/c" PARENT_SCOPE)
 endfunction()
 
@@ -24,6 +25,7 @@ if(AERON_HOME)
     endforeach()
     set(aeron_headers "${AERON_HOME}/include/aeron")
     set(aeron_driver_headers "${AERON_HOME}/include/aeronmd")
+    set(aeron_root "${AERON_HOME}")
 else()
     message(NOTICE "Building Aeron ${AERON_VERSION} with cargo, which takes about a minute the first time")
     execute_process(
@@ -80,4 +82,11 @@ list(POP_FRONT parts major minor patch)
 file(CONFIGURE OUTPUT "${stage}/include/aeron/aeron_staged_version.h"
     CONTENT "#define AERON_STAGED_VERSION (@major@ * 10000 + @minor@ * 100 + @patch@)\n")
 
+# Aeron's own installation leaves out its licence, without which Skein builds but does not install.
+if(EXISTS "${aeron_root}/LICENSE")
+    configure_file("${aeron_root}/LICENSE" "${stage}/LICENSE" COPYONLY)
+endif()
+
 install(DIRECTORY "${stage}/include" "${stage}/lib" DESTINATION .)
+install(FILES "${stage}/LICENSE" DESTINATION share/licenses/skein/aeron)
+install(FILES packaging/aeron.NOTICE DESTINATION share/licenses/skein/aeron RENAME NOTICE)

@@ -38,15 +38,15 @@ lint: native
 bench: build
 	$(WITH) go java -- bin/bench $(ARGS)
 
-install: build
-	install -D -m 755 bin/skein "$(DESTDIR)$(PREFIX)/bin/skein"
-	DESTDIR="$(DESTDIR)" $(WITH) cmake -- cmake --install build/native --prefix "$(PREFIX)"
+install: native
+	$(WITH) cc cmake go -- packaging/install "$(DESTDIR)$(PREFIX)"
+
+DIST_DIR ?= dist
 
 dist:
-	rm -rf dist/$(DIST)
-	$(MAKE) install DESTDIR= PREFIX="$(CURDIR)/dist/$(DIST)"
-	cp -r $(wildcard README.md LICENSE* docs) dist/$(DIST)
-	tar -C dist -czf dist/$(DIST).tar.gz $(DIST)
+	rm -rf "$(DIST_DIR)/$(DIST)"
+	$(MAKE) install DESTDIR= PREFIX="$(DIST_DIR)/$(DIST)"
+	tar -C "$(DIST_DIR)" --owner=0 --group=0 -czf "$(DIST_DIR)/$(DIST).tar.gz" $(DIST)
 
 clean:
 	rm -rf bin build dist third_party/aeron/build
