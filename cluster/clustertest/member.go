@@ -98,7 +98,7 @@ func (m *Member[S]) assemble() error {
 
 	archive, err := archiveserver.New(archiveserver.Config{
 		Dir: "/data/archive", ControlChannel: "aeron:udp?endpoint=" + list[m.ID].Archive, AllowedHosts: list.Hosts(),
-		SegmentLength: termLength, MaxIOLength: 32 << 10,
+		SegmentLength: termLength, MaxIOLength: 32 << 10, SealedStreams: env.RecordedStreams(),
 	}, env.Env)
 	if err != nil {
 		return err

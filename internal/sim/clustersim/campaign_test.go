@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 var duration = flag.Duration("for", 0, "start storms until this much time has passed")
@@ -170,6 +172,11 @@ func (t *trial) Failed() bool     { return t.failure != "" }
 func (t *trial) FailNow()         { t.Errorf("failed"); runtime.Goexit() }
 func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	t.FailNow()
+}
+
 func (t *trial) Errorf(format string, args ...any) {
 	t.failure = cmp.Or(t.failure, fmt.Sprintf(format, args...))
 }
@@ -192,4 +199,17 @@ func (t *trial) guard(step func()) {
 		step()
 	})
 	done.Wait()
+}
+
+func TestATrialKeepsItsFirstFailureAndCleansUp(t *testing.T) {
+	for want, body := range map[string]func(*trial){
+		"first":       func(v *trial) { v.Errorf("first"); v.FailNow(); panic("not reached") },
+		"panic: boom": func(*trial) { panic("boom") },
+	} {
+		verdict, cleaned := &trial{TB: t}, false
+		verdict.Cleanup(func() { cleaned = true })
+		verdict.run(func() { body(verdict) })
+		require.Contains(t, verdict.failure, want)
+		require.True(t, cleaned)
+	}
 }

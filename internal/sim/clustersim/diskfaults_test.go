@@ -85,14 +85,13 @@ type spot struct {
 
 // flipKind flips one bit among the spots that find lists.
 func flipKind(name string, find func(*storm, *member, *archive) []spot) faultKind {
-	var kind faultKind
+	kind := faultKind{name: name}
 	spots := func(s *storm, m *member) []spot {
 		if a, err := s.oracle.openArchive(m.Host); err == nil {
 			return find(s, m, a)
 		}
 		return nil
 	}
-	kind.name = name
 	kind.fits = func(s *storm, m *member) bool { return !s.setup.unsynced && s.mayImpair(m) && len(spots(s, m)) > 0 }
 	kind.strike = func(s *storm, m *member) {
 		// The newest bytes matter most, since they are the ones that can pass for a torn write.
@@ -133,8 +132,6 @@ func (s *storm) inPayload(f frame.Frame) (int, bool) {
 	return frame.HeaderLength + s.Rand.IntN(max(length, 1)), length > 0
 }
 
-func (s *storm) inHeader(frame.Frame) (int, bool) { return s.Rand.IntN(frame.HeaderLength), true }
-
 func inLog(m *member, a *archive, choose func(frame.Frame) (int, bool)) []spot {
 	id, err := a.logID()
 	if err != nil {
@@ -153,8 +150,12 @@ func inSnapshots(a *archive, choose func(frame.Frame) (int, bool)) (spots []spot
 func logPayload(s *storm, m *member, a *archive) []spot      { return inLog(m, a, s.inPayload) }
 func snapshotPayload(s *storm, _ *member, a *archive) []spot { return inSnapshots(a, s.inPayload) }
 
-func frameHeader(s *storm, m *member, a *archive) []spot {
-	return append(inSnapshots(a, s.inHeader), inLog(m, a, s.inHeader)...)
+// headerBytes lists one byte in the given range of each frame's header.
+func headerBytes(from, to int) func(*storm, *member, *archive) []spot {
+	return func(s *storm, m *member, a *archive) []spot {
+		choose := func(frame.Frame) (int, bool) { return from + s.Rand.IntN(to-from), true }
+		return append(inSnapshots(a, choose), inLog(m, a, choose)...)
+	}
 }
 
 // retireDamage restarts each damaged member, so that it reads its files, and lets it stop or serve.
@@ -167,10 +168,8 @@ func (s *storm) retireDamage() {
 	for _, m := range damaged {
 		m.Crash()
 		m.start()
-		outcome := "stuck"
-		if s.within(10*s.plan.beat, func() bool { return !m.up() || m.serving() }) {
-			outcome = map[bool]string{false: "stopped", true: "served"}[m.up()]
-		}
+		s.await("a damaged member to stop or to serve", func() bool { return !m.up() || m.serving() })
+		outcome := map[bool]string{false: "stopped", true: "served"}[m.up()]
 		s.Log.Info("damaged member", "host", m.Name, "outcome", outcome, "error", m.process.Err())
 		s.outcomes[outcome]++
 	}

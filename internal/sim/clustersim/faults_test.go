@@ -47,7 +47,8 @@ var faultKinds = []faultKind{
 	{name: "cut-in", strike: func(s *storm, m *member) { s.Cut(pick(s.Rand, s.members...).Host, m.Host); s.later(s.Heal) }},
 	{name: "flap", strike: (*storm).flap, extra: 3},
 	{name: "spoil-network", strike: (*storm).spoilNetwork},
-	{name: "lose-images", strike: (*storm).loseImages},
+	// A follower that loses the log's image just before recording it sits out the archive's whole time-out.
+	{name: "lose-images", strike: (*storm).loseImages, withheld: true},
 	{name: "back-pressure", strike: (*storm).congest},
 
 	{name: "fail-disk-call", strike: (*storm).failDisk},
@@ -56,7 +57,8 @@ var faultKinds = []faultKind{
 	{name: "replace-disk", strike: func(s *storm, m *member) { m.wipe(); s.later(m.start) }, fits: (*storm).mayReplaceDisk},
 	flipKind("flip-log", logPayload),
 	flipKind("flip-snapshot", snapshotPayload),
-	flipKind("flip-frame-header", frameHeader),
+	flipKind("flip-frame-form", headerBytes(0, 8)),
+	flipKind("flip-frame-place", headerBytes(8, 32)),
 
 	{name: "suspend", strike: (*storm).suspend, fits: leads},
 	{name: "shutdown", strike: func(s *storm, m *member) { m.toggle(pick[int64](s.Rand, toggleShutdown, toggleAbort)) }, fits: leads},

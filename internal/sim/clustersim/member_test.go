@@ -28,6 +28,8 @@ const (
 	consensusStream = 108
 )
 
+var wiring = clusterenv.ReadWiring(props.New(nil))
+
 // The values of the control toggle.
 const (
 	toggleNeutral = 1 + iota
@@ -113,12 +115,13 @@ func (m *member) assemble() error {
 			shared = e.Streams
 		}
 		e.Streams, m.counters = shared, shared.Counters()
-		return clusterenv.Env{Env: e, Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: clusterDir, OwnModule: !s.apart, Gauge: gauge}
+		return clusterenv.Env{Env: e, Wiring: wiring, Dir: clusterDir, OwnModule: !s.apart, Gauge: gauge}
 	}
 
 	archive, err := archiveserver.New(archiveserver.Config{
 		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: append(c.list.Hosts(), s.consensus.AllowedHosts...),
 		SegmentLength: int32(2 * s.termLength), MaxIOLength: s.maxIOLength, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
+		SealedStreams: wiring.RecordedStreams(),
 	}, env("archive").Env)
 	if err != nil {
 		return err

@@ -9,7 +9,6 @@ import (
 	"github.com/skein/skein/internal/backupagent"
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
-	"github.com/skein/skein/internal/props"
 	"github.com/skein/skein/internal/sim"
 )
 
@@ -21,8 +20,8 @@ type vault struct {
 	storm   *storm
 	cfg     backupagent.Config
 	process *sim.Process
-	// checked is how far the backup claims to hold the committed log, all of which has been compared.
-	checked int64
+	// claimed is how far the backup says that it holds the committed log, and checked how much of that has been compared.
+	claimed, checked int64
 }
 
 func newVault(s *storm) *vault {
@@ -48,7 +47,7 @@ func (v *vault) start() {
 	if v.up() {
 		return
 	}
-	v.process = v.Start()
+	v.process, v.claimed = v.Start(), 0
 	v.process.OnError = func(err error) { v.storm.fail("the backup stopped: %v", err) }
 	if err := v.assemble(); err != nil && v.up() {
 		v.process.OnError(err)
@@ -56,14 +55,14 @@ func (v *vault) start() {
 }
 
 func (v *vault) assemble() error {
-	env := clusterenv.Env{Env: v.process.Env("backup"), Wiring: clusterenv.ReadWiring(props.New(nil)), Dir: clusterDir}
+	env := clusterenv.Env{Env: v.process.Env("backup"), Wiring: wiring, Dir: clusterDir}
 	mark, err := backupagent.Claim(env)
 	if err != nil {
 		return err
 	}
 	setup := &v.storm.setup
 	archive, err := archiveserver.New(archiveserver.Config{
-		Dir: archiveDir, SegmentLength: int32(2 * setup.termLength), MaxIOLength: setup.maxIOLength,
+		Dir: archiveDir, SegmentLength: int32(2 * setup.termLength), MaxIOLength: setup.maxIOLength, SealedStreams: wiring.RecordedStreams(),
 	}, v.process.Env("archive"))
 	if err != nil {
 		return errors.Join(err, mark.Close())
@@ -76,18 +75,26 @@ func (v *vault) assemble() error {
 	return err
 }
 
-// onEvent holds the backup to the members' log. Where it is the first to show a frame, they are held to it.
 func (v *vault) onEvent(e backupagent.Event) {
-	if to := e.Status.Position; e.Kind == backupagent.Progressed && to > v.checked && v.up() {
-		v.storm.oracle.inspect(v.Host, func(a *archive) error {
-			if _, err := a.logID(); err != nil {
-				return nil //nolint:nilerr // The first term is still on its way to the disk.
-			}
-			from := v.checked
-			v.checked = to
-			return a.checkCommitted(from, to)
-		})
+	if e.Kind == backupagent.Progressed && v.up() {
+		v.claimed = e.Status.Position
+		v.check()
 	}
+}
+
+// check holds the backup to the members' log. Where it is the first to show a frame, they are held to it.
+func (v *vault) check() {
+	if v.claimed <= v.checked {
+		return
+	}
+	v.storm.oracle.inspect(v.Host, func(a *archive) error {
+		err := a.checkCommitted(v.checked, v.claimed)
+		if errors.Is(err, errNoTerm) {
+			return nil // The first term is still on its way to the disk.
+		}
+		v.checked = v.claimed
+		return err
+	})
 }
 
 func (v *vault) upset() {
@@ -114,7 +121,7 @@ func (v *vault) finish() {
 	s := v.storm
 	v.start()
 	end := s.leader().status.CommitPosition
-	s.await("the backup to catch up", func() bool { return v.checked >= end })
+	s.await("the backup to catch up", func() bool { v.check(); return v.checked >= end })
 	s.await("the members to commit all that the backup holds", func() bool {
 		return s.leader() != nil && s.leader().status.CommitPosition >= v.checked
 	})

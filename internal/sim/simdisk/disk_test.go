@@ -169,3 +169,23 @@ func TestAFullDiskRefusesNewPagesButNotHoles(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 8192, free)
 }
+
+func TestAFlippedBitIsReadAndOutlastsAPowerCut(t *testing.T) {
+	d := simdisk.New(1)
+	require.NoError(t, disk.WriteAtomic(d.Mount(), "/file", []byte("aaa")))
+	f, err := d.Mount().OpenFile("/file", os.O_RDWR)
+	require.NoError(t, err)
+	_, err = f.WriteAt([]byte("b"), 0)
+	require.NoError(t, err)
+	require.True(t, d.Flip("/file", 1, 2))
+	require.False(t, d.Flip("/file", 3, 2))
+
+	d.SetHook(func(simdisk.Op, string) error { return syscall.EIO })
+	inspector := d.Inspect()
+	for _, want := range []string{"bca", "aca"} {
+		data, err := disk.ReadFile(inspector, "/file")
+		require.NoError(t, err)
+		require.Equal(t, want, string(data))
+		d.DropUnsynced()
+	}
+}
