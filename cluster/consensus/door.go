@@ -21,6 +21,7 @@ type door struct {
 	lobby   lobby
 	// sessions is set while the member serves as leader.
 	sessions *sessions
+	reclaim  reclaim
 	turn     int
 }
 
@@ -47,6 +48,7 @@ func (d *door) poll() (work int) {
 	if d.sessions = nil; leader != nil {
 		d.sessions = leader.sessions
 	}
+	d.reclaim.poll(d.m, d.sessions)
 	if d.sessions == nil || leader.accepting() {
 		room := ingressBatch
 		if d.turn++; d.sessions != nil {
@@ -70,6 +72,9 @@ func (d *door) poll() (work int) {
 }
 
 func (d *door) hear(message []byte, from *stream.Reader) stream.Action {
+	if d.reclaim.open && d.reclaim.mustWait(message, from.Image()) {
+		return stream.Abort
+	}
 	if header, ok := clusterenv.PeekSessionMessage(message); ok {
 		if d.sessions == nil || header.LeadershipTermID != d.m.term {
 			return stream.Continue
