@@ -148,6 +148,7 @@ func (r *replay) abort(cause error) {
 	}
 	switch {
 	case cause != nil:
+		r.owner.server.noteDamage(cause)
 		r.owner.fail(fmt.Errorf("replay of recording %d: %w", r.recordingID, cause))
 	case r.pub == nil:
 		r.owner.refuse(fmt.Errorf("replay of recording %d was stopped before it began", r.recordingID))

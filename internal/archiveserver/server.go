@@ -58,6 +58,8 @@ type Server struct {
 	// lastID numbers sessions and replications.
 	lastID       int64
 	replaysBegun int32
+	// damage is the latest that a replay has met, until Damage takes it.
+	damage *segment.DamageError
 
 	now, nextTick time.Time
 	// ticking is set during the polls that check deadlines.
