@@ -136,7 +136,11 @@ func (k *Container) Poll(now time.Time) (int, error) {
 	k.mark.Poll(now)
 	applied, done, err := k.routine.Poll(now)
 	k.stopped = done && err == nil
-	return work + applied + k.pollSessions(), err
+	work += applied + k.pollSessions()
+	if len(k.replies.evicted) == 0 {
+		k.env.Gauge.SetAnswered(k.fed)
+	}
+	return work, err
 }
 
 // Started reports that the service has restored its state and told the module so.
@@ -262,9 +266,13 @@ func (k *Container) hear(message []byte, from *stream.Reader) stream.Action {
 }
 
 func (k *Container) ack(position, relevantID int64) error {
+	return k.ackSnapshot(position, relevantID, clusterenv.None)
+}
+
+func (k *Container) ackSnapshot(position, relevantID, digest int64) error {
 	ack := clustermsg.ServiceAck{LogPosition: position, Timestamp: k.cluster.timestamp, AckID: k.nextAckID, RelevantID: relevantID, ServiceID: k.id}
 	k.nextAckID++
-	return k.cluster.insist(func() error { return k.cluster.proxy.ack(&ack) })
+	return k.cluster.insist(func() error { return k.cluster.proxy.ack(&ack, digest) })
 }
 
 func (k *Container) terminate() error {

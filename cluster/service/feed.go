@@ -17,8 +17,9 @@ import (
 const (
 	applyBatch = 256 << 10
 	// imageTimeout is generous: the module has the image already, so it is missing only if it has since closed.
-	imageTimeout   = 5 * time.Second
-	replayAttempts = 5
+	imageTimeout = 5 * time.Second
+	// replayAttempts outlasts the mending of a damaged log.
+	replayAttempts = 50
 	replayPause    = 200 * time.Millisecond
 	leaderRole     = 2
 )

@@ -107,8 +107,8 @@ func (p *Proxy) closeSession(id int64) error {
 	return p.send(nil)
 }
 
-func (p *Proxy) ack(ack *clustermsg.ServiceAck) error {
-	p.out = ack.Append(p.out[:0])
+func (p *Proxy) ack(ack *clustermsg.ServiceAck, digest int64) error {
+	p.out = clusterenv.AppendDigest(ack.Append(p.out[:0]), digest)
 	return p.send(nil)
 }
 

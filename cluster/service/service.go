@@ -19,10 +19,11 @@ type Service interface {
 	// Apply takes one committed message. An error is counted and logged, and the next message follows.
 	// A panic stops the member.
 	Apply(c *Cluster, m *Message) error
-	// Snapshot writes the whole state. An error voids the snapshot, and the member carries on.
+	// Snapshot writes the whole state, as the same bytes on every member. An error voids the snapshot, and the member carries on.
 	Snapshot(w *SnapshotWriter) error
-	// Restore reads what Snapshot wrote. It is called once, before any message, when the member has
-	// a snapshot to start from. An error stops the member.
+	// Restore replaces the whole state with what Snapshot wrote. It is called before any message when the member
+	// has a snapshot to start from, and again, between Stop and Start, if the member has fallen so far behind that
+	// it takes another's. An error stops the member.
 	Restore(r *SnapshotReader) error
 }
 

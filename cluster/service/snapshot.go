@@ -94,6 +94,7 @@ func (k *Container) takeSnapshot() error {
 		TypeID: clusterenv.ServiceSnapshot, LogPosition: c.position, LeadershipTermID: c.term,
 		TimeUnit: clusterenv.UnitCode(c.unit), AppVersion: k.env.AppVersion,
 	}
+	digest := int64(clusterenv.None)
 	recordingID, err := k.archive.TakeSnapshot(k.routine, k.env.ServiceSnapshotStream, func(out *clusterenv.SnapshotWriter) error {
 		err := out.WriteMarked(marker, func() {
 			for _, s := range c.sessions {
@@ -106,6 +107,7 @@ func (k *Container) takeSnapshot() error {
 		if err != nil {
 			return err
 		}
+		defer func() { digest = out.Digest() }()
 		return k.writeService(&SnapshotWriter{out: out})
 	})
 	k.snapshotting = false
@@ -115,7 +117,7 @@ func (k *Container) takeSnapshot() error {
 	if err != nil {
 		k.errors.Record(k.now, fmt.Errorf("failed to take snapshot at %d: %w", c.position, err))
 	}
-	return k.ack(c.position, recordingID)
+	return k.ackSnapshot(c.position, recordingID, digest)
 }
 
 func (k *Container) writeService(w *SnapshotWriter) error {

@@ -58,7 +58,7 @@ func (f *feed) walk(block []byte) (n int) {
 func (t *tether) join() error {
 	a, s := t.a, t.store
 	a.enter(LiveLogRecord)
-	source, err := describe(a.r, t.source, t.answer.LogRecordingID)
+	source, err := clusterenv.Describe(a.r, t.source, t.answer.LogRecordingID)
 	if err != nil {
 		return fmt.Errorf("failed to fetch remote recording descriptor: %w", err)
 	}

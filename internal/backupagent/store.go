@@ -143,17 +143,9 @@ func (s *store) stop(id int64) (archiveclient.Recording, error) {
 	return awaitStopped(s.a.r, archive.Client, id)
 }
 
-func describe(r *routine.Routine, archive *archiveclient.Client, id int64) (archiveclient.Recording, error) {
-	call := archive.ListRecording(id)
-	if _, err := clusterenv.Result(r, call); err != nil {
-		return archiveclient.Recording{}, fmt.Errorf("list recording %d: %w", id, err)
-	}
-	return call.Recordings()[0], nil
-}
-
 func awaitStopped(r *routine.Routine, archive *archiveclient.Client, id int64) (archiveclient.Recording, error) {
 	for giveUp := r.Now().Add(clusterenv.ArchiveTimeout); ; {
-		recording, err := describe(r, archive, id)
+		recording, err := clusterenv.Describe(r, archive, id)
 		if err != nil || !recording.Active() {
 			return recording, err
 		}

@@ -133,7 +133,12 @@ func Result(r *routine.Routine, call *archiveclient.Call) (int64, error) {
 
 // Describe waits for a recording's entry in the catalog.
 func (a *Archive) Describe(r *routine.Routine, recordingID int64) (archiveclient.Recording, error) {
-	call := a.ListRecording(recordingID)
+	return Describe(r, a.Client, recordingID)
+}
+
+// Describe is [Archive.Describe] for any archive.
+func Describe(r *routine.Routine, archive *archiveclient.Client, recordingID int64) (archiveclient.Recording, error) {
+	call := archive.ListRecording(recordingID)
 	if _, err := Result(r, call); err != nil {
 		return archiveclient.Recording{}, fmt.Errorf("list recording %d: %w", recordingID, err)
 	}

@@ -30,7 +30,23 @@ type Env struct {
 	OwnModule bool
 	// Gauge is set when the module and its one service share a process and a client.
 	Gauge *Gauge
+	// Mender is set when the module and its archive share a loop.
+	Mender Mender
 }
+
+// Mender is what the archive's protocol lacks for mending a recording.
+type Mender interface {
+	// Damage takes the latest place at which any replay has met an unsound frame.
+	Damage() (recordingID, position int64, found bool)
+	// Overwrite stores whole frames of one term in a stopped recording. It blocks, on any goroutine.
+	Overwrite(recordingID, position int64, frames []byte) error
+	// Check reads a stopped recording from a frame to the end of its term. It blocks, on any goroutine.
+	Check(recordingID, position int64) error
+}
+
+// TransferToggle, plus a member's id or -1 for any, is the value of the node control toggle that asks
+// a Skein leader to hand over.
+const TransferToggle = 1 << 32
 
 // Wiring names the streams inside a member.
 type Wiring struct {

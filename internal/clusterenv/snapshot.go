@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"time"
 
@@ -29,11 +30,12 @@ type SnapshotWriter struct {
 	r       *routine.Routine
 	pub     stream.Publication
 	yielded int64
+	digest  uint32
 	err     error
 }
 
 // TakeSnapshot records what write writes, and returns the recording once all of it is as durable as the archive makes it.
-func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*SnapshotWriter) error) (int64, error) {
+func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*SnapshotWriter) error) (_ int64, err error) {
 	uri, err := channel.Parse(a.env.SnapshotChannel)
 	if err != nil {
 		return None, err
@@ -53,6 +55,12 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 		a.StopRecordingChannel(recorded, streamID)
 		return None, err
 	}
+	defer func() {
+		if err != nil {
+			pub.Close()
+			a.discard(r, watch, counter.RecordingID)
+		}
+	}()
 	if err := r.Until("the archive to subscribe", ArchiveTimeout, pub.IsConnected); err != nil {
 		return None, err
 	}
@@ -74,6 +82,14 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 	return counter.RecordingID, nil
 }
 
+// discard frees the room that a failed snapshot takes, which may be all that the disk had.
+func (a *Archive) discard(r *routine.Routine, w *Watch, recordingID int64) {
+	a.StopRecording(recordingID)
+	if r.Until("the recording to stop", ArchiveTimeout, func() bool { return w.Signalled(archiveclient.SignalStop) }) == nil {
+		a.PurgeRecording(recordingID)
+	}
+}
+
 // MaxMessageLength is the most that one Write takes.
 func (w *SnapshotWriter) MaxMessageLength() int { return w.pub.Info().MaxMessageLength }
 
@@ -82,6 +98,7 @@ func (w *SnapshotWriter) Write(message []byte) error {
 	if w.err != nil {
 		return w.err
 	}
+	w.digest = crc32.Update(w.digest, castagnoli, message)
 	position, err := stream.Offer(w.pub, message, nil)
 	if err != nil && errors.Is(err, stream.ErrRetry) {
 		position, err = w.insist(message)
