@@ -79,6 +79,7 @@ type plan struct {
 
 func newPlan(cfg Config, settings *props.Set) (*plan, error) {
 	p := &plan{wiring: clusterenv.ReadWiring(settings), archive: archiveserver.ConfigFrom(settings), hasArchive: !cfg.ExternalArchive}
+	p.archive.SealedStreams = p.wiring.RecordedStreams()
 	p.archive.LocalControlStreamID = cmp.Or(p.archive.LocalControlStreamID, p.wiring.ArchiveStream)
 	p.loop = loop.Config{
 		Driver:   driver.Config{Properties: settings.Select(driver.PropertyNames()...)},

@@ -52,7 +52,8 @@ func Restore(ctx context.Context, job Restoration) (Report, error) {
 		s.terms = append(s.terms, Term{ID: s.highestTerm, Base: s.Position, Timestamp: s.Time.UnixNano() / int64(s.scan.Unit)})
 	}
 	// Every member is barred from starting before any is filled, so that none starts empty beside restored ones.
-	for _, step := range []func(context.Context, string) error{s.begin, s.fill} {
+	begin := func(_ context.Context, dir string) error { return s.begin(dir, job.TermJump == 0) }
+	for _, step := range []func(context.Context, string) error{begin, s.fill} {
 		for _, dir := range job.To {
 			if err := step(ctx, dir); err != nil {
 				return s.Report, fmt.Errorf("restore into %q, which must be emptied before another try: %w", dir, err)
@@ -97,7 +98,7 @@ func (s *survey) restored() []int64 {
 
 // begin puts the whole cluster directory in place. It names a log that the archive lacks until fill has
 // finished, and neither a Skein nor a Java member starts without its log.
-func (s *survey) begin(_ context.Context, dir string) error {
+func (s *survey) begin(dir string, joining bool) error {
 	if err := disk.MakeDir(disk.OS, dir); err != nil {
 		return err
 	}
@@ -111,7 +112,7 @@ func (s *survey) begin(_ context.Context, dir string) error {
 		return err
 	}
 	env := host.Env{Disk: disk.OS, Log: slog.Default(), Now: time.Now, NewWorker: func() host.Worker { return host.NewWorker(func() {}) }}
-	if err := errors.Join(s.writeTerms(env, draft), s.writeVote(env, draft)); err != nil {
+	if err := errors.Join(s.writeTerms(env, draft), s.writeVote(env, draft, joining)); err != nil {
 		return err
 	}
 	if err := disk.OS.Rename(draft, In(dir).Cluster); err != nil {
@@ -159,7 +160,13 @@ func (t Term) Enter(log *recordinglog.Log, recordingID int64, fromSnapshot bool)
 }
 
 // writeVote keeps the member from voting again in any term that the backup knows of.
-func (s *survey) writeVote(env host.Env, dir string) error {
+// One that joins a running cluster may have voted since.
+func (s *survey) writeVote(env host.Env, dir string, joining bool) error {
+	if joining {
+		if err := votefile.MarkRecovering(env.Disk, dir); err != nil {
+			return err
+		}
+	}
 	file, err := votefile.Open(env, dir, none, true)
 	if err != nil {
 		return err
@@ -209,6 +216,7 @@ func (s *survey) copy(ctx context.Context, r *recorded.Recording, to segment.Dir
 		from, end := max(base, entry.StartPosition), min(base+int64(entry.SegmentLength), entry.StopPosition)
 		err = s.read(ctx, r, from, end, func(position int64, block []byte) (bool, error) {
 			segment.CRC32C.Stamp(block)
+			segment.Seal(block)
 			_, err := file.WriteAt(block, position-base)
 			if r == s.log {
 				s.report(position+int64(len(block))-entry.StartPosition, entry.StopPosition-entry.StartPosition)

@@ -13,6 +13,8 @@ type Runner struct {
 	CleanEnd error
 	// Ready lets Start return. A step may call it any number of times.
 	Ready func()
+	// Resume, if set, is given a step's error, and may answer with a plan to carry on with.
+	Resume func(cause error) (Plan, error)
 
 	closers []func() error
 	cancel  context.CancelFunc
@@ -38,6 +40,12 @@ func Start(ctx context.Context, cfg Config, assemble func(*Loop, *Runner) (Plan,
 	go func() {
 		defer close(r.done)
 		err := l.Run(running, plan)
+		for err != nil && r.Resume != nil {
+			if plan, err = r.Resume(err); err != nil {
+				break
+			}
+			err = l.Run(running, plan)
+		}
 		if errors.Is(err, r.CleanEnd) {
 			err = nil
 		}

@@ -45,6 +45,18 @@ func (e Entries) InFileOrder() bool {
 	return slices.IsSortedFunc(e, func(a, b Entry) int { return cmp.Compare(a.offset, b.offset) })
 }
 
+// StartingAt is the list of a member whose log ends at a snapshot that it has copied from another.
+func StartingAt(set SnapshotSet, logID int64) Entries {
+	term := Entry{RecordingID: logID, TermID: set.TermID, TermBase: set.TermBase, LogPosition: None, Timestamp: set.Timestamp, ServiceID: None}
+	entries := Entries{term}
+	for i, recordingID := range slices.Backward(append([]int64{set.Module}, set.Services...)) {
+		part := term
+		part.Type, part.RecordingID, part.LogPosition, part.ServiceID = Snapshot, recordingID, set.LogPosition, ModuleID+int32(i)
+		entries = append(entries, part)
+	}
+	return entries
+}
+
 // Replace durably makes these entries, in this order, the whole file. Nobody may have it open.
 func (e Entries) Replace(fsys disk.FS, dir string) error {
 	var data []byte

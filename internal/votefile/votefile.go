@@ -27,6 +27,7 @@ const None = -1
 
 const (
 	fileLength    = 1 << 20
+	usualLength   = 4096
 	fileVersion   = 3 << 8
 	firstFrame    = 8
 	frameHeader   = 16
@@ -128,7 +129,14 @@ func appendFrameHeader(dst []byte, template, blockLength uint16) []byte {
 
 // read finds the vote and its offset among frames that a later release may have added.
 func read(fsys disk.FS, path string) (vote Vote, offset int64, err error) {
-	data, err := disk.ReadPrefix(fsys, path, fileLength)
+	if vote, offset, err = readWithin(fsys, path, usualLength); err != nil {
+		return readWithin(fsys, path, fileLength)
+	}
+	return vote, offset, nil
+}
+
+func readWithin(fsys disk.FS, path string, limit int64) (vote Vote, offset int64, err error) {
+	data, err := disk.ReadPrefix(fsys, path, limit)
 	if err != nil {
 		return Vote{}, 0, err
 	}
