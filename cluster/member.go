@@ -3,12 +3,10 @@ package cluster
 import (
 	"context"
 	"errors"
-	"time"
+	"sync/atomic"
 
 	"github.com/skein/skein/cluster/client"
 	"github.com/skein/skein/cluster/consensus"
-	"github.com/skein/skein/cluster/service"
-	"github.com/skein/skein/internal/archiveserver"
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/loop"
 	"github.com/skein/skein/internal/props"
@@ -20,7 +18,7 @@ var ErrEndpointsDiffer = errors.New("clusterMembers and endpoints differ")
 // Member is a running member. It is safe for concurrent use.
 type Member struct {
 	// module is nil when it runs in another process.
-	module   *consensus.Module
+	module   atomic.Pointer[consensus.Module]
 	aeronDir string
 	runner   *loop.Runner
 }
@@ -49,74 +47,33 @@ func Start(ctx context.Context, cfg Config) (*Member, error) {
 	return m, nil
 }
 
-func (m *Member) assemble(l *loop.Loop, r *loop.Runner, p *plan) (_ loop.Plan, err error) {
-	m.aeronDir, r.CleanEnd = l.Client().Dir(), consensus.ErrShutdown
-	var gauge *clusterenv.Gauge
-	if p.hasModule && len(p.services) > 0 {
-		gauge = new(clusterenv.Gauge)
-	}
-	env := func() clusterenv.Env {
-		return clusterenv.Env{
-			Env: l.Env(), Wiring: p.wiring, Dir: p.dir, ServicesDir: p.servicesDir, AeronDir: m.aeronDir,
-			OwnModule: p.hasModule, Gauge: gauge,
-		}
-	}
-	pollArchive := func(time.Time) (int, error) { return 0, nil }
-	if p.hasArchive {
-		p.archive.AeronDir = m.aeronDir
-		archive, err := archiveserver.New(p.archive, l.Env())
-		if err != nil {
-			return loop.Plan{}, err
-		}
-		r.AtEnd(archive.Close)
-		pollArchive = archive.Poll
-	}
-	if p.hasModule {
-		if m.module, err = consensus.New(p.consensus, p.seat, env()); err != nil {
-			return loop.Plan{}, err
-		}
-		r.AtEnd(m.module.Close)
-	}
-	var services containers
-	for _, s := range p.services {
-		container, err := service.NewContainer(s.Service, s.seat, env())
-		if err != nil {
-			return loop.Plan{}, err
-		}
-		r.AtEnd(container.Close)
-		services = append(services, container)
-		if gauge != nil {
-			// The module watches only the first. They share a goroutine, so it stands still when any is stuck.
-			gauge = new(clusterenv.Gauge)
-		}
-	}
-	if err := m.serveHTTP(l, r, p); err != nil {
-		return loop.Plan{}, err
-	}
-	if !p.hasModule {
-		return loop.Plan{Core: []loop.Step{services.alone(r.Ready)}}, nil
-	}
-
-	// A leader appends and sends before it writes, and a follower acknowledges in the pass in which it writes.
-	record := func(now time.Time) (int, error) {
-		work, err := pollArchive(now)
-		if work > 0 && err == nil {
-			_, err = m.module.Poll(now)
-		}
-		if m.module.Recovered() {
-			r.Ready()
-		}
-		return work, err
-	}
-	return loop.Plan{Core: []loop.Step{m.module.Poll, record}, Guest: services.step(), Due: m.module.Due}, nil
-}
-
 // Status is the member's view of the cluster. With [Config.ExternalModule] it has none, and knows no term or leader.
 func (m *Member) Status() consensus.Status {
-	if m.module == nil {
-		return consensus.Status{Term: clusterenv.None, LeaderID: clusterenv.None}
+	if module := m.module.Load(); module != nil {
+		return module.Status()
 	}
-	return m.module.Status()
+	return consensus.Status{Term: clusterenv.None, LeaderID: clusterenv.None}
+}
+
+// Transfer has this member, which must be the leader, hand over to another or to [consensus.AnyMember], and waits
+// until that one serves. Every message in the log is answered first. The context bounds only the wait.
+func (m *Member) Transfer(ctx context.Context, to int) error {
+	return m.await(ctx, func(module *consensus.Module) <-chan error { return module.Transfer(to) })
+}
+
+func (m *Member) await(ctx context.Context, ask func(*consensus.Module) <-chan error) error {
+	module := m.module.Load()
+	if module == nil {
+		return consensus.ErrNotLeader
+	}
+	select {
+	case err := <-ask(module):
+		return err
+	case <-m.Done():
+		return consensus.ErrNotLeader
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // AeronDir is the directory of the member's media driver.
@@ -125,6 +82,10 @@ func (m *Member) AeronDir() string { return m.aeronDir }
 // Done is closed once the member has stopped: by Close, by a failure, or because the cluster was shut down.
 func (m *Member) Done() <-chan struct{} { return m.runner.Done() }
 
-// Close stops the member and waits for that. If it led, the others elect a new leader at once.
+// Close stops the member and waits for that. If it leads, it first hands over as [Member.Transfer] does.
 // It returns the failure that stopped the member, if any, and may be called again. A service must not call it.
-func (m *Member) Close() error { return m.runner.Stop() }
+func (m *Member) Close() error {
+	// Without a hand-over the others still elect a leader at once.
+	_ = m.await(context.Background(), (*consensus.Module).Leave)
+	return m.runner.Stop()
+}

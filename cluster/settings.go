@@ -30,6 +30,7 @@ func readConsensus(c consensus.Config, settings *props.Set) consensus.Config {
 		"aeron.cluster.startup.canvass.timeout":   &c.StartupCanvassTimeout,
 		"aeron.cluster.termination.timeout":       &c.TerminationTimeout,
 		"aeron.cluster.session.timeout":           &c.SessionTimeout,
+		"skein.failover.timeout":                  &c.FailoverTimeout,
 	} {
 		*field = cmp.Or(*field, settings.Duration(name, 0, time.Millisecond, 24*time.Hour))
 	}
@@ -45,6 +46,13 @@ func readConsensus(c consensus.Config, settings *props.Set) consensus.Config {
 	}
 	c.MaxSessions = cmp.Or(c.MaxSessions, int(settings.Int("aeron.cluster.max.sessions", 0, 1, 1<<20)))
 	c.MaxTimers = cmp.Or(c.MaxTimers, int(settings.Int("skein.max.timers", 0, 1, math.MaxInt32)))
+	c.Bootstrap = settings.Bool("skein.bootstrap", false) || c.Bootstrap
+	c.UncomparedSnapshots = !settings.Bool("skein.snapshot.compare", true) || c.UncomparedSnapshots
+	c.RetainSnapshots = cmp.Or(c.RetainSnapshots, int(settings.Int("skein.retain.snapshots", 0, 0, 1<<20)))
+	c.AbsentReaderTimeout = cmp.Or(c.AbsentReaderTimeout, settings.Duration("skein.retain.absent", 0, time.Second, math.MaxInt64))
+	if bytes, interval := settings.SizeOrDuration("skein.snapshot.every"); c.SnapshotBytes == 0 && c.SnapshotInterval == 0 {
+		c.SnapshotBytes, c.SnapshotInterval = bytes, interval
+	}
 	c.IPCIngress = settings.Bool("aeron.cluster.ingress.ipc.allowed", false) || c.IPCIngress
 	c.NeverLead = settings.Bool("skein.never.lead", false) || c.NeverLead
 	c.AnonymousClients = settings.Bool("skein.anonymous.clients", false) || c.AnonymousClients

@@ -129,6 +129,12 @@ func (a *applier) run(r *routine.Routine) error {
 		if err == nil {
 			continue
 		}
+		if !isFinal(err) && a.m.canMend() {
+			if err := a.m.awaitMending(r, err); err != nil {
+				return err
+			}
+			continue
+		}
 		if failures++; isFinal(err) || failures == replayAttempts {
 			return err
 		}

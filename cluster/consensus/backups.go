@@ -114,6 +114,7 @@ func (b *lobby) answer(v *visitor) {
 		v.send(&clustermsg.HeartbeatResponse{CorrelationID: v.correlationID})
 	default:
 		v.stage, v.hold = leaving, briefHold
+		m.keeper.noteBackup(v)
 		response := m.describeForBackup(v.correlationID)
 		m.errors.Warn(m.now, v.Send(response.Append(nil), []byte(clusterenv.ExactCommitTag)))
 	}

@@ -20,13 +20,19 @@ type Config struct {
 	// HeartbeatTimeout is the silence after which a follower gives up on its leader, and the time without
 	// a majority or without progress after which a leader steps down. Default 10 s.
 	HeartbeatTimeout time.Duration
+	// FailoverTimeout takes HeartbeatTimeout's place for the silence of a Skein member, which unlike Java's is never
+	// silent while it lives. Default 800 ms, or HeartbeatTimeout if that is set.
+	FailoverTimeout time.Duration
 	// ElectionTimeout bounds one ballot. Default 1 s.
 	ElectionTimeout time.Duration
 	// StatusInterval is how often a member without a leader repeats itself. Default 100 ms.
 	StatusInterval time.Duration
-	// StartupCanvassTimeout is how long a starting member whose log is empty or unsynced waits to hear from
+	// StartupCanvassTimeout is how long a starting member whose log is unsynced waits to hear from
 	// all the others, before it settles for a majority. Default 60 s.
 	StartupCanvassTimeout time.Duration
+	// Bootstrap lets a new cluster start with only a majority of its members. Otherwise all must appear once,
+	// since an empty directory could be one that was lost. It has effect only among members whose logs are equal.
+	Bootstrap bool
 	// TerminationTimeout is how long a leader that shuts the cluster down waits for its followers. Default 10 s.
 	TerminationTimeout time.Duration
 	// AppointedLeader, if set, is the only member that stands for election.
@@ -34,6 +40,17 @@ type Config struct {
 	// NeverLead keeps this member from standing for election, as while a port of a service is on trial.
 	// It still votes. Should its log alone be the longest, the others must make a majority without it.
 	NeverLead bool
+
+	// SnapshotBytes and SnapshotInterval have the leader take a snapshot once the log has grown by that much,
+	// or for that long. By default it takes none unasked.
+	SnapshotBytes    int64
+	SnapshotInterval time.Duration
+	// RetainSnapshots, if above zero, deletes all but that many snapshots, and the log before the oldest of them.
+	RetainSnapshots int
+	// AbsentReaderTimeout is how long a silent Java member or backup keeps the log from being purged. Default 2 h.
+	AbsentReaderTimeout time.Duration
+	// UncomparedSnapshots is for a service that writes equal states in different ways, which would raise [ErrDiverged].
+	UncomparedSnapshots bool
 
 	// SessionTimeout closes a session whose client has been silent. Default 10 s.
 	SessionTimeout time.Duration
@@ -80,6 +97,8 @@ type Seat struct {
 	UnsyncedLog, UnsyncedFiles bool
 	// Secret, shown as credentials, admits a backup from any host. It is the archive's.
 	Secret []byte
+	// Reloaded says that the services hold state already, which only a snapshot can replace.
+	Reloaded bool
 }
 
 // settings is a Config and a Seat, defaulted and checked.
@@ -113,6 +132,8 @@ func resolve(cfg Config, seat Seat) (*settings, error) {
 }
 
 func (s *settings) applyDefaults() {
+	s.FailoverTimeout = cmp.Or(s.FailoverTimeout, s.HeartbeatTimeout, 800*time.Millisecond)
+	s.AbsentReaderTimeout = cmp.Or(s.AbsentReaderTimeout, 2*time.Hour)
 	s.HeartbeatTimeout = cmp.Or(s.HeartbeatTimeout, 10*time.Second)
 	s.HeartbeatInterval = cmp.Or(s.HeartbeatInterval, min(200*time.Millisecond, s.HeartbeatTimeout/5))
 	s.ElectionTimeout = cmp.Or(s.ElectionTimeout, time.Second)
@@ -165,6 +186,11 @@ func (s *settings) checkNumbers() error {
 		s.HeartbeatInterval, fmt.Sprintf("above 0 and at most half of aeron.cluster.leader.heartbeat.timeout (%v)", s.HeartbeatTimeout))
 	require(s.StatusInterval > 0 && s.StatusInterval*2 <= s.ElectionTimeout, "aeron.cluster.election.status.interval",
 		s.StatusInterval, fmt.Sprintf("above 0 and at most half of aeron.cluster.election.timeout (%v)", s.ElectionTimeout))
+	require(s.FailoverTimeout >= 5*choreInterval && s.FailoverTimeout <= s.HeartbeatTimeout, "skein.failover.timeout",
+		s.FailoverTimeout, fmt.Sprintf("from 50ms to aeron.cluster.leader.heartbeat.timeout (%v)", s.HeartbeatTimeout))
+	require(s.SnapshotBytes >= 0 && s.SnapshotInterval >= 0, "skein.snapshot.every", min(s.SnapshotBytes, int64(s.SnapshotInterval)), "0 or more")
+	require(s.RetainSnapshots >= 0, "skein.retain.snapshots", s.RetainSnapshots, "0 or more")
+	require(s.AbsentReaderTimeout > 0, "skein.retain.absent", s.AbsentReaderTimeout, "above 0")
 	require(s.StartupCanvassTimeout > 0, "aeron.cluster.startup.canvass.timeout", s.StartupCanvassTimeout, "above 0")
 	require(s.TerminationTimeout > 0, "aeron.cluster.termination.timeout", s.TerminationTimeout, "above 0")
 	require(s.SessionTimeout > 0, "aeron.cluster.session.timeout", s.SessionTimeout, "above 0")
@@ -198,6 +224,11 @@ func (s *settings) checkIngress() error {
 
 func (s *settings) mayLead() bool {
 	return !s.NeverLead && (s.AppointedLeader == nil || *s.AppointedLeader == s.ID)
+}
+
+// ownConsensus is the channel on which the member hears the others.
+func (s *settings) ownConsensus() string {
+	return s.consensus.WithDefault(channel.Endpoint, s.self.Consensus).String()
 }
 
 func (s *settings) multicastIngress() bool {

@@ -32,7 +32,11 @@ func (l *leader) obey() {
 		return
 	}
 	switch request, suspended := toggle.Get(), m.state.suspended; {
+	case m.transfer != nil:
 	case request == toggleNeutral:
+		if l.snapshotIsDue() {
+			m.requestSnapshot()
+		}
 	case request == toggleSuspend && !suspended:
 		l.appendAction(clustermsg.ClusterActionSuspend)
 	case request == toggleResume && suspended:

@@ -63,19 +63,6 @@ func (m *Module) addCounters(r *routine.Routine) error {
 	return nil
 }
 
-// answerNodeToggle refuses what is asked of this member alone, so that a tool is not left waiting.
-func (m *Module) answerNodeToggle() {
-	request := m.counters.nodeToggle.Get()
-	if request == toggleNeutral {
-		return
-	}
-	if request != toggleInactive {
-		m.errors.Warn(m.now, fmt.Errorf("node control toggle %d is not supported: there are no standby snapshots, "+
-			"and skein cluster validate-recording-log checks the recording log", request))
-	}
-	m.counters.nodeToggle.Set(toggleNeutral)
-}
-
 // authenticatorName is for the mark file.
 func (s *settings) authenticatorName() []byte {
 	if s.Authenticator == nil {

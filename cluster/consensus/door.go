@@ -49,7 +49,8 @@ func (d *door) poll() (work int) {
 		d.sessions = leader.sessions
 	}
 	d.reclaim.poll(d.m, d.sessions)
-	if d.sessions == nil || leader.accepting() {
+	// During a transfer what clients have sent stays unread, so that they can still give it to the next leader.
+	if d.sessions == nil && d.m.transfer == nil || d.sessions != nil && leader.accepting() {
 		room := ingressBatch
 		if d.turn++; d.sessions != nil {
 			room = int(leader.ingressLimit() - leader.log.position())
@@ -79,7 +80,7 @@ func (d *door) hear(message []byte, from *stream.Reader) stream.Action {
 		if d.sessions == nil || header.LeadershipTermID != d.m.term {
 			return stream.Continue
 		}
-		return d.sessions.onMessage(header.ClusterSessionID, message[clusterenv.SessionHeaderLength:], from.Image())
+		return d.sessions.onMessage(header.ClusterSessionID, message[clusterenv.SessionHeaderLength:], from)
 	}
 	template, err := clusterenv.Template(message)
 	if err == nil {

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/codec/clustermsg"
@@ -10,6 +9,9 @@ import (
 
 // deferenceBallots is how many election time-outs a member may wait for one with a longer log to win.
 const deferenceBallots = 4
+
+// successorTurns is the head start of a member that has been handed the lead.
+const successorTurns = 5
 
 // outcome is the end of an election: leader is nil when this member has won term.
 type outcome struct {
@@ -37,11 +39,16 @@ type election struct {
 	// staleSince and staleLast bracket the time for which a leader below the voter's floor has been answering.
 	staleSince, staleLast time.Time
 
+	// reign and nextSeek are for a member with amnesia.
+	reign    reign
+	nextSeek time.Time
+
 	// term is the one that this member stands in, and answers holds each vote on that.
 	term    int64
 	answers map[*peer]bool
-	// owed is the candidate whose yes is still to be sent.
-	owed *peer
+	// owed is the candidate whose yes is still to be sent, and backed is its log.
+	owed   *peer
+	backed logMark
 
 	result *outcome
 }
@@ -50,7 +57,7 @@ func newElection(m *Module, r *routine.Routine, held *restraint) *election {
 	for _, p := range m.peers.all {
 		p.claimed = time.Time{}
 	}
-	return &election{m: m, r: r, held: held, own: m.ledger.mark(), began: m.now, answers: map[*peer]bool{}}
+	return &election{m: m, r: r, held: held, own: m.ledger.mark(), began: m.now, answers: map[*peer]bool{}, backed: logMark{none, none}}
 }
 
 func (e *election) run() (outcome, error) {
@@ -83,8 +90,12 @@ func (e *election) poll() (bool, error) {
 		return true, err
 	}
 	if stored && e.owed != nil && e.answer(e.owed, e.m.voter.promised, true) {
-		e.owed = nil
+		// No member has more than the log that it has backed, so if that is its own it has forgotten nothing.
+		if e.owed = nil; e.backed == e.own {
+			e.m.remember()
+		}
 	}
+	e.seekWord()
 	expired := !e.m.now.Before(e.deadline)
 	switch e.state {
 	case Canvass:
@@ -109,15 +120,16 @@ func (e *election) poll() (bool, error) {
 	return e.result != nil, nil
 }
 
-// tally starts the ballot's time only once the candidacy is stored.
+// tally starts the ballot's time only once the candidacy is stored. Late votes never count, however long this
+// member was paused: their voter may have lost its disk since, and relies on that.
 func (e *election) tally(stored, expired bool) {
 	switch m := e.m; {
 	case !stored:
 		e.deadline = m.now.Add(m.cfg.ElectionTimeout)
-	case m.cfg.mayLead() && m.peers.isMajority(func(p *peer) bool { return e.answers[p] }):
-		e.result = &outcome{term: e.term}
 	case expired:
 		e.enter(Canvass, 0)
+	case m.cfg.mayLead() && m.peers.isMajority(func(p *peer) bool { return e.answers[p] }) && e.mayBack(nil, e.own, e.term):
+		e.result = &outcome{term: e.term}
 	default:
 		e.requestVotes()
 	}
@@ -151,9 +163,11 @@ func (m *Module) canvass(to *peer) {
 	to.send(m.peers.out)
 }
 
-// isCanvassing allows for a peer with Java's default interval, and for a lost message or two.
-func (e *election) isCanvassing(p *peer) bool {
-	return !p.claimed.IsZero() && e.m.now.Sub(p.claimed) < 3*max(e.m.cfg.StatusInterval, 100*time.Millisecond)
+func (e *election) isCanvassing(p *peer) bool { return e.m.isRecent(p.claimed) }
+
+// isRecent allows for a peer that canvasses at Java's default interval, and for a lost message or two.
+func (m *Module) isRecent(canvass time.Time) bool {
+	return !canvass.IsZero() && m.now.Sub(canvass) < 3*max(m.cfg.StatusInterval, 100*time.Millisecond)
 }
 
 func (e *election) mayStand() bool {
@@ -161,10 +175,21 @@ func (e *election) mayStand() bool {
 	if e.mustUnseat() {
 		return true
 	}
-	if e.holdsBack() {
+	if e.holdsBack() || !e.mayBack(nil, e.own, m.voter.seen+1) {
 		return false
 	}
-	if !m.peers.isMajority(func(p *peer) bool { return e.isCanvassing(p) && !e.own.before(p.claim) }) {
+	allHeard, outdone := true, false
+	for _, p := range m.peers.all {
+		allHeard = allHeard && e.isCanvassing(p)
+		outdone = outdone || e.isCanvassing(p) && e.own.before(p.claim)
+	}
+	wouldVote := func(p *peer) bool {
+		if p.isRecovering() {
+			return e.isCanvassing(p) && !outdone && (allHeard || cfg.Bootstrap && p.claim == e.own)
+		}
+		return e.isCanvassing(p) && !e.own.before(p.claim)
+	}
+	if !m.peers.isMajority(wouldVote) {
 		e.majoritySince = time.Time{}
 		return false
 	}
@@ -173,13 +198,8 @@ func (e *election) mayStand() bool {
 	}
 
 	// With synced logs any majority holds all that is committed. Otherwise a longer log may hold entries that
-	// a majority once had, so it gets time to win, and at start-up time to appear. An empty log may be a lost one.
-	allHeard, outdone := true, false
-	for _, p := range m.peers.all {
-		allHeard = allHeard && e.isCanvassing(p)
-		outdone = outdone || e.isCanvassing(p) && e.own.before(p.claim)
-	}
-	doubtful := cfg.UnsyncedLog || e.own.position == 0
+	// a majority once had, so it gets time to win, and at start-up time to appear.
+	doubtful := cfg.UnsyncedLog && !m.amnesia.active
 	switch {
 	case outdone && (doubtful || m.restarted):
 		return m.now.Sub(e.majoritySince) >= deferenceBallots*cfg.ElectionTimeout
@@ -197,19 +217,7 @@ func (e *election) holdsBack() bool {
 			others++
 		}
 	}
-	return !m.cfg.mayLead() || m.now.Before(e.held.standAfter) || m.now.Before(e.held.giveWayUntil) && others >= m.peers.quorum
-}
-
-// mayHaveForgotten reports that this member's empty log could be a wiped one, which held entries that the
-// candidate lacks. Only the other members can rule that out, so they get as long as at any start to appear.
-func (e *election) mayHaveForgotten(candidate *peer, claim logMark) bool {
-	m := e.m
-	if e.own.position > 0 || claim.position == 0 || !m.restarted || m.now.Sub(e.began) >= m.cfg.StartupCanvassTimeout {
-		return false
-	}
-	return slices.ContainsFunc(m.peers.all, func(p *peer) bool {
-		return p != candidate && (p.claimed.IsZero() || claim.before(p.claim))
-	})
+	return !m.cfg.mayLead() || m.leaving.Load() || m.now.Before(e.held.standAfter) || m.now.Before(e.held.giveWayUntil) && others >= m.peers.quorum
 }
 
 // mustUnseat reports that the only leader to be had is one that this member has promised not to follow.
@@ -226,6 +234,13 @@ func (e *election) nominationDelay() time.Duration {
 		return time.Duration(m.env.Rand.Int64N(int64(m.cfg.ElectionTimeout/2) + 1))
 	}
 	turns := 0
+	switch e.successor() {
+	case int64(m.cfg.ID):
+		return 0
+	case none:
+	default:
+		turns = successorTurns
+	}
 	for _, p := range m.peers.all {
 		if e.isCanvassing(p) && (e.own.before(p.claim) || p.claim == e.own && p.ID < m.cfg.ID) {
 			turns++
@@ -273,8 +288,11 @@ func (e *election) hear(from *peer, message any) error {
 			e.nextSend = m.now
 		}
 		from.claim, from.claimed = logMark{message.LogLeadershipTermID, message.LogPosition}, m.now
-		m.voter.hearOf(max(message.LogLeadershipTermID, message.LeadershipTermID))
+		term := max(message.LogLeadershipTermID, message.LeadershipTermID)
+		m.voter.hearOf(term)
+		from.noteTerm(term)
 	case *clustermsg.RequestVote:
+		from.noteTerm(message.CandidateTermID)
 		e.consider(from, message)
 	case *clustermsg.Vote:
 		if e.state == CandidateBallot && message.CandidateTermID == e.term && int(message.CandidateMemberID) == m.cfg.ID {
@@ -283,6 +301,7 @@ func (e *election) hear(from *peer, message any) error {
 			from.claim, from.claimed = logMark{message.LogLeadershipTermID, message.LogPosition}, m.now
 		}
 	case *clustermsg.NewLeadershipTerm:
+		from.noteTerm(message.LeadershipTermID)
 		e.meet(from, message)
 	}
 	return nil
@@ -298,13 +317,13 @@ func (e *election) consider(candidate *peer, request *clustermsg.RequestVote) {
 		// It may have had this member's yes before a restart, and in Java a no would overwrite that.
 	case term <= v.promised || claim.before(e.own):
 		// One no vetoes a Java candidate, which would leave no leader at all if this member will not stand.
-		if !e.holdsBack() {
+		if !e.holdsBack() && !e.m.amnesia.active {
 			e.answer(candidate, term, false)
 		}
-	case e.mayHaveForgotten(candidate, claim):
+	case !e.mayBack(candidate, claim, term):
 	default:
 		v.promise(e.m.now, term, e.own.position, true)
-		v.votedFor, e.owed = candidate, candidate
+		v.votedFor, e.owed, e.backed = candidate, candidate, claim
 		e.enter(FollowerBallot, e.m.cfg.ElectionTimeout)
 	}
 }
@@ -329,7 +348,7 @@ func (e *election) meet(leader *peer, terms *clustermsg.NewLeadershipTerm) {
 			e.staleSince = m.now
 		}
 		e.staleLast = m.now
-	case e.state == CandidateBallot && term < e.term, m.now.Before(e.held.followAfter):
+	case e.state == CandidateBallot && term < e.term, !e.mayFollow(leader, terms), m.now.Before(e.held.followAfter):
 	case terms.LogLeadershipTermID != e.own.term:
 		// It describes what follows another log's last term. A canvass gets this log's own answer.
 		if e.state != Canvass {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/skein/skein/internal/archiveclient"
-	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/routine"
@@ -14,8 +12,6 @@ import (
 
 // errSuperseded matches news of a later term or of a leader that has stepped down: nothing has failed here.
 var errSuperseded = errors.New("the term is over")
-
-const purgedAdvice = "if the leader has purged that part of its log, seed this member with skein backup restore --join"
 
 // follower follows one leader for one term. It first makes its log match the leader's up to the term's base.
 // Only then does it enter the term, report positions in it, and believe what the leader calls committed.
@@ -41,6 +37,7 @@ type follower struct {
 	stopAt int64
 
 	joining
+	suspicion
 }
 
 func newFollower(m *Module, r *routine.Routine, leader *peer, terms clustermsg.NewLeadershipTerm) *follower {
@@ -49,13 +46,19 @@ func newFollower(m *Module, r *routine.Routine, leader *peer, terms clustermsg.N
 	return f
 }
 
-func (f *follower) run() error {
+// run is told whether the last attempt to follow failed.
+func (f *follower) run(afterFailure bool) error {
 	m := f.m
 	if err := clusterenv.CheckVersion(m.env.AppVersion, f.terms.AppVersion, "log"); err != nil {
 		return fatal(err)
 	}
 	m.joinTerm(f.term, f.leader.id)
+	m.follower = f
+	defer func() { m.follower = nil }()
 	m.peers.listen(f.hear)
+	if err := f.checkReach(afterFailure); err != nil {
+		return err
+	}
 	if err := f.match(); err != nil {
 		return err
 	}
@@ -84,6 +87,9 @@ func (f *follower) match() error {
 			}
 		}
 		t := f.terms
+		if t.NextLeadershipTermID == none && f.leader.isKin() {
+			return &behindError{f.leader, f.m.applier.position}
+		}
 		if t.NextLeadershipTermID <= log.term || t.NextLeadershipTermID > f.term || t.NextTermBaseLogPosition > t.TermBaseLogPosition {
 			return fmt.Errorf("member %d gave no usable successor of term %d: %+v", f.leader.ID, log.term, t)
 		}
@@ -153,45 +159,26 @@ func (f *follower) truncate(position int64) error {
 func (f *follower) copy(stop int64) error {
 	m, log := f.m, f.m.ledger
 	m.enter(Follower, FollowerLogReplication)
-	params := archiveclient.ReplicationParams{StopPosition: stop, ReplicationChannel: m.cfg.replicate.String()}
-	if response := f.leader.ArchiveResponse; response != "" {
-		params.ReplicationChannel = m.cfg.replicate.Without(channel.Endpoint).
-			With(channel.Control, response).With(channel.ControlMode, channel.ControlModeResponse).String()
-		params.SrcResponseChannel = params.ReplicationChannel
-	}
-	source := channel.UDP().With(channel.TermLength, "64k").With(channel.Endpoint, f.leader.Archive)
-	log.startCopying(f.terms.LeaderRecordingID, source.String(), params)
-
-	last, moved := log.end, m.now
-	err := f.r.Await("older terms to be copied", routine.Forever, func() (bool, error) {
-		position, ended, err := log.copyProgress()
-		if position > last {
-			last, moved = position, m.now
-		}
-		if m.now.Sub(moved) > m.cfg.joinTimeout() {
-			err = fmt.Errorf("no progress for %v at %d", m.cfg.joinTimeout(), position)
-		}
+	params := m.copyParams(f.leader, stop)
+	params.DstRecordingID = new(log.recordingID)
+	log.copying = startCopy(m.archive, m.env, f.terms.LeaderRecordingID, f.leader.archiveChannel(), params)
+	err := log.copying.await(f.r, log.end, m.cfg.joinTimeout(), func(position int64) error {
 		// The older term tells the leader that this member is alive, and counts for nothing else.
 		if !m.now.Before(f.nextReport) {
 			f.report(log.term, position, 0)
 		}
-		return ended, errors.Join(err, f.checkLeader())
+		return f.checkLeader()
 	})
 	if err == nil {
 		m.peers.listen(nil)
 		defer m.peers.listen(f.hear)
 		err = fatal(log.settle(f.r))
 	}
-	if err == nil && log.end != stop {
-		err = fmt.Errorf("it ended at %d", log.end)
-	}
-	// A copy into an empty log begins wherever its source does.
-	if log.start > m.applier.position {
-		return fatal(fmt.Errorf("member %d's log begins at %d, after this member's position %d: empty this member's directory and, %s",
-			f.leader.ID, log.start, m.applier.position, purgedAdvice))
+	if err == nil && (log.end != stop || log.start > m.applier.position) {
+		err = fmt.Errorf("it runs from %d to %d", log.start, log.end)
 	}
 	if err != nil && !errors.Is(err, errSuperseded) {
-		return fmt.Errorf("copy the log up to %d from member %d: %w: check its archive, or %s", stop, f.leader.ID, err, purgedAdvice)
+		return fmt.Errorf("copy the log up to %d from member %d: %w", stop, f.leader.ID, err)
 	}
 	return err
 }
@@ -213,7 +200,7 @@ func (f *follower) checkLeader() error {
 	if f.m.now.Sub(f.heard) > f.m.cfg.HeartbeatTimeout {
 		return errors.New("leader heartbeat timeout")
 	}
-	return nil
+	return f.verdict
 }
 
 // noteCommit ignores values up to the term's base, which only release electing followers and commit nothing.

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -126,7 +127,7 @@ func (f *follower) awaitCatchup() error {
 		f.r.Worked(1)
 	})
 	if errors.Is(err, routine.ErrTimeout) {
-		return fmt.Errorf("%w from %d: check the catchup endpoint, or %s", err, m.ledger.end, purgedAdvice)
+		return fmt.Errorf("%w from %d: check the catchup endpoint", err, m.ledger.end)
 	}
 	return err
 }
@@ -213,6 +214,9 @@ func (f *follower) track() error {
 	before := log.end
 	err := log.refresh()
 	m.applier.commit(f.commit)
+	if m.amnesia.active && log.end >= f.terms.LogPosition {
+		m.remember()
+	}
 	if log.end > f.reported || !m.now.Before(f.nextReport) {
 		var flags uint8
 		if f.catchingUp {
@@ -228,7 +232,7 @@ func (f *follower) track() error {
 	if log.end >= f.image.EndOfStreamPosition() {
 		return fmt.Errorf("%w: the leader closed its log", errSuperseded)
 	}
-	if err != nil {
+	if err = cmp.Or(err, m.checkDamage()); err != nil {
 		return err
 	}
 	if f.image.IsClosed() {

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -147,8 +148,12 @@ func (l *leader) serve() error {
 	m.showSuspension()
 	m.enter(Leader, ElectionClosed)
 	logTimer, logMessage := l.log.appendTimer, l.log.appendServiceMessage
-	return l.lead("the end of the term", func() bool {
+	handedOver := false
+	err := l.lead("the end of the term", func() bool {
 		l.obey()
+		if t := m.transfer; t != nil && t.term == l.term && l.stopAt == none {
+			handedOver = l.handOver(t)
+		}
 		if l.accepting() {
 			work := m.state.timers.expire(l.log.now, internalBatch, logTimer)
 			for i := range m.state.outboxes {
@@ -156,13 +161,17 @@ func (l *leader) serve() error {
 			}
 			l.r.Worked(work)
 		}
-		return l.stopAt != none
+		return l.stopAt != none || handedOver
 	})
+	if handedOver {
+		return errHandedOver
+	}
+	return err
 }
 
 // accepting reports whether entries may be appended now.
 func (l *leader) accepting() bool {
-	return l.sessions != nil && l.actionEnd == none && !l.m.state.suspended
+	return l.sessions != nil && l.actionEnd == none && !l.m.state.suspended && l.m.transfer == nil
 }
 
 // lead does a leader's duties until done. Their own checks bound the wait.
@@ -203,13 +212,17 @@ func (l *leader) check() error {
 		}
 		timeout = m.cfg.joinTimeout()
 	}
-	if !m.peers.isMajority(func(p *peer) bool { return m.now.Sub(l.progressOf(p).heard) <= timeout }) {
+	active := func(p *peer) bool {
+		heard := l.progressOf(p).heard
+		return m.now.Sub(heard) <= timeout && !(p.isKin() && m.isSilent(heard) && m.isSilent(p.pulsed))
+	}
+	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")
 	}
 	if l.live == nil {
 		return nil
 	}
-	return l.checkProgress()
+	return cmp.Or(m.checkDamage(), l.checkProgress())
 }
 
 // checkProgress fails when the leader's own disk or service holds up every client, which a follower's cannot.
@@ -276,12 +289,14 @@ func (l *leader) describeTerms(f *progress) {
 	}
 	if f.peer.claim.term < l.term {
 		next, found := m.ledger.terms.Term(f.peer.claim.term + 1)
-		if !found {
+		// A Skein member that is told of no next term starts from a snapshot.
+		if found {
+			message.NextLeadershipTermID, message.NextTermBaseLogPosition, message.NextLogPosition = next.TermID, next.TermBase, next.LogPosition
+		} else if !f.peer.isKin() {
 			m.errors.Warn(m.now, fmt.Errorf("member %d needs term %d, from before this member's log begins: seed it from a backup",
 				f.peer.ID, f.peer.claim.term+1))
 			return
 		}
-		message.NextLeadershipTermID, message.NextTermBaseLogPosition, message.NextLogPosition = next.TermID, next.TermBase, next.LogPosition
 	}
 	m.peers.out = message.Append(m.peers.out[:0])
 	f.peer.send(m.peers.out)

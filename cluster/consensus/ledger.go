@@ -11,6 +11,8 @@ import (
 	"github.com/skein/skein/internal/routine"
 )
 
+var errRecordingStopped = errors.New("log recording stopped")
+
 // shape is what every publication of one log must share, since positions depend on it.
 type shape struct{ initialTermID, termLength, mtu int32 }
 
@@ -33,9 +35,10 @@ type ledger struct {
 	// origin is the term and position at which a log without entries begins.
 	origin logMark
 
-	// recording or copying is the request that is extending the log, and counter shows its progress.
-	recording, copying *clusterenv.Watch
-	counter            *archiveclient.PositionCounter
+	// recording or copying is what is extending the log, and counter shows the recording's progress.
+	recording *clusterenv.Watch
+	counter   *archiveclient.PositionCounter
+	copying   *copying
 }
 
 func openLedger(env *clusterenv.Env, archive *clusterenv.Archive, cfg *settings) (*ledger, error) {
@@ -47,6 +50,22 @@ func openLedger(env *clusterenv.Env, archive *clusterenv.Archive, cfg *settings)
 }
 
 func (l *ledger) mark() logMark { return logMark{l.term, l.end} }
+
+// firstTerm is the lowest that is listed, or none.
+func (l *ledger) firstTerm() int64 {
+	for _, e := range l.terms.Entries() {
+		if e.Type == recordinglog.Term && !e.Invalid {
+			return e.TermID
+		}
+	}
+	return none
+}
+
+// holds reports that this log is the one in which a peer's snapshot was taken, as far as that snapshot.
+func (l *ledger) holds(set recordinglog.SnapshotSet) bool {
+	term, found := l.terms.Term(set.TermID)
+	return found && l.start <= set.LogPosition && set.LogPosition <= l.end && (term.LogPosition == none || set.LogPosition <= term.LogPosition)
+}
 
 func (l *ledger) recover(r *routine.Routine, plan recordinglog.Plan) error {
 	l.recordingID, l.term, l.termBase = plan.RecordingID, plan.TermID, plan.TermBase
@@ -104,23 +123,14 @@ func (l *ledger) stopRecording(r *routine.Routine) error {
 }
 
 func (l *ledger) stopCopying(r *routine.Routine) error {
-	w := l.copying
-	if w == nil {
+	c := l.copying
+	if c == nil {
 		return nil
 	}
-	defer w.Forget()
 	l.copying = nil
-	replicationID, err := clusterenv.Result(r, w.Call)
-	if err != nil {
-		return unlessRefused(err)
-	}
-	ended := func() bool { return w.Signalled(archiveclient.SignalReplicateEnd) }
-	if !ended() {
-		l.archive.StopReplication(replicationID)
-		err = r.Until("the log's replication to stop", clusterenv.ArchiveTimeout, ended)
-	}
+	err := c.stop(r)
 	if l.recordingID == none {
-		l.recordingID = w.RecordingID
+		l.recordingID = c.RecordingID
 	}
 	return err
 }
@@ -219,7 +229,7 @@ func (l *ledger) reshape(s shape) (err error) {
 func (l *ledger) refresh() error {
 	position, active := l.counter.Get()
 	if !active {
-		return errors.Join(errors.New("log recording stopped"), l.recording.Err)
+		return errors.Join(errRecordingStopped, l.recording.Err)
 	}
 	l.end = max(l.end, position)
 	return nil
@@ -240,29 +250,4 @@ func (l *ledger) truncate(r *routine.Routine, position int64) error {
 		return fmt.Errorf("truncate the log at %d: %w", position, err)
 	}
 	return fatal(l.settle(r))
-}
-
-// startCopying extends a settled log from another archive's recording, up to stop.
-func (l *ledger) startCopying(recordingID int64, sourceChannel string, params archiveclient.ReplicationParams) {
-	params.DstRecordingID = new(l.recordingID)
-	// A session id of its own keeps it apart from an earlier copy that is still lingering at the source.
-	params.SessionID = new(l.env.Rand.Int32())
-	l.copying = l.archive.WatchReplication(l.archive.Replicate(recordingID, sourceChannel, l.env.ArchiveStream, params))
-}
-
-// copyProgress reports how far the copy has come, and whether it has ended.
-func (l *ledger) copyProgress() (position int64, ended bool, err error) {
-	w := l.copying
-	if w.Call.Done() {
-		_, err = w.Call.Result()
-	}
-	if l.counter == nil && w.RecordingID != none {
-		l.counter = archiveclient.FindRecordingPositionByRecording(l.env.Streams.Counters(), l.archive.ArchiveID(), w.RecordingID)
-	}
-	position = l.end
-	if l.counter != nil {
-		copied, _ := l.counter.Get()
-		position = max(position, copied)
-	}
-	return position, w.Signalled(archiveclient.SignalReplicateEnd), errors.Join(err, w.Err)
 }

@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermark"
+	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/markfile"
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/votefile"
@@ -41,30 +43,53 @@ type Module struct {
 	services *services
 	applier  *applier
 	door     *door
+	kin      *kin
+	keeper   *keeper
+	digests  digests
+	amnesia  amnesia
+	damage   damage
+	// clerk writes the small files that change seldom.
+	clerk host.Worker
 
 	// rounds recovers, and then elects, leads and follows. Until recovered, only it runs.
 	rounds    *routine.Routine
 	recovered bool
 	// leader is set while this member leads a term, even before it serves.
 	leader *leader
+	// follower is set while this member follows a term.
+	follower *follower
 	// leaderID is the member that this one leads as or follows, or none.
 	leaderID int32
 	term     int64
 	// restarted holds until the member first serves.
 	restarted bool
 
+	// source is set while the member reads a peer's archive, and seeding is the position of the snapshot that it
+	// fetches there, or none. adopting says that the fetched files are replacing its own.
+	source   *source
+	seeding  int64
+	adopting bool
+
+	// transfer is the request once it is under way.
+	transferRequest atomic.Pointer[transfer]
+	transfer        *transfer
+	leaving         atomic.Bool
+
+	// awake is when the module was last polled after a stall, before which a peer's silence proves nothing.
+	awake      time.Time
 	nextChores time.Time
 	failure    error
 
 	statusMu sync.Mutex
 	status   Status
-	// staged holds Role, Election and Snapshots, which publishStatus completes. Only the polling goroutine uses it.
+	// staged holds what changes seldom, which publishStatus completes. Only the polling goroutine uses it.
 	staged Status
 }
 
 // New claims the cluster directory and opens its files. The rest of the start happens while polling.
 func New(cfg Config, seat Seat, env clusterenv.Env) (_ *Module, err error) {
-	m := &Module{env: &env, leaderID: none, term: none, restarted: true}
+	m := &Module{env: &env, leaderID: none, term: none, seeding: none, restarted: true, damage: damage{position: none}}
+	m.digests = digests{m: m, latestAt: none, ownOddAt: none}
 	if m.cfg, err = resolve(cfg, seat); err != nil {
 		return nil, err
 	}
@@ -82,6 +107,15 @@ func New(cfg Config, seat Seat, env clusterenv.Env) (_ *Module, err error) {
 			err = errors.Join(err, m.Close())
 		}
 	}()
+	m.clerk = env.NewWorker()
+	m.atClose(m.clerk.Close)
+	if m.amnesia.active, err = votefile.Recovering(env.Disk, env.Dir); err != nil {
+		return nil, err
+	}
+	if m.keeper, err = openKeeper(m); err != nil {
+		return nil, err
+	}
+	m.atClose(m.keeper.routine.Stop)
 	if m.voter.file, err = votefile.Open(env.Env, env.Dir, m.mark.CandidateTermID(), !seat.UnsyncedFiles); err != nil {
 		return nil, err
 	}
@@ -99,10 +133,14 @@ func New(cfg Config, seat Seat, env clusterenv.Env) (_ *Module, err error) {
 	return m, nil
 }
 
-// Poll does what can be done at once. An error is final; it is ErrShutdown after an orderly shutdown.
+// Poll does what can be done at once. An error is final; it is ErrShutdown after an orderly shutdown,
+// and ErrReload when a new module is to take this one's place.
 func (m *Module) Poll(now time.Time) (int, error) {
 	if m.failure != nil {
 		return 0, m.failure
+	}
+	if now.Sub(m.now) > m.cfg.FailoverTimeout/2 {
+		m.awake = now
 	}
 	m.now = now
 	m.counters.timings.Tick(now, m.state.snapshotDue)
@@ -111,11 +149,15 @@ func (m *Module) Poll(now time.Time) (int, error) {
 		m.fail(fmt.Errorf("local archive is not connected: %w", err))
 		return work, m.failure
 	}
+	work += m.kin.poll() + m.source.poll()
 	if m.recovered {
 		work += m.peers.poll() + m.services.poll()
+	} else {
+		// A service that is loading a damaged snapshot is about to fail.
+		m.noticeDamage()
 	}
 	work += m.drive(m.rounds)
-	if m.recovered {
+	if m.recovered && !m.adopting {
 		work += m.drive(m.applier.routine) + m.door.poll()
 	}
 	if m.leader != nil && m.leader.log != nil {
@@ -145,11 +187,32 @@ func (m *Module) doChores() {
 	if err := m.env.Streams.Err(); err != nil {
 		m.fail(fmt.Errorf("unexpected Aeron close: %w", err))
 	}
-	if m.recovered {
+	m.tendTransfer()
+	if m.kin != nil {
 		m.peers.maintain()
-		m.answerNodeToggle()
-		m.fail(m.services.checkAlive())
+		m.kin.react()
+		m.digests.settleDisputes()
 	}
+	if !m.recovered {
+		return
+	}
+	m.answerNodeToggle()
+	m.noticeDamage()
+	m.checkAmnesiaLifted()
+	m.fail(m.services.checkAlive())
+	// What is being fetched has no name yet, so the keeper would delete it.
+	if m.seeding == none {
+		m.drive(m.keeper.routine)
+	}
+}
+
+// offLoop waits for work on the disk.
+func (m *Module) offLoop(r *routine.Routine, run func() error) error {
+	task := host.Go(m.clerk, run)
+	if err := r.Until("the disk", routine.Forever, func() bool { return !task.Busy() }); err != nil {
+		return err
+	}
+	return task.Err()
 }
 
 // fail stops the module with its first error. A nil one is ignored.
@@ -158,7 +221,7 @@ func (m *Module) fail(err error) {
 		return
 	}
 	m.failure = err
-	if !errors.Is(err, ErrShutdown) {
+	if !errors.Is(err, ErrShutdown) && !errors.Is(err, ErrReload) {
 		m.errors.Record(m.now, err)
 	}
 }
@@ -188,6 +251,7 @@ func (m *Module) publishStatus() {
 	s := m.staged
 	s.Term, s.LeaderID = m.term, int(m.leaderID)
 	s.AppendPosition, s.CommitPosition = m.ledger.end, m.applier.position
+	s.LogStart, s.Recovering = m.ledger.start, m.amnesia.active
 	if s != m.status {
 		m.statusMu.Lock()
 		m.status = s
@@ -221,6 +285,9 @@ func (m *Module) atClose(closer func()) { m.closers = append(m.closers, closer) 
 func (m *Module) Close() error {
 	if m.mark == nil {
 		return nil
+	}
+	if t := m.transferRequest.Swap(closedToTransfers); t != nil {
+		t.done(ErrNotLeader)
 	}
 	if m.rounds != nil {
 		m.rounds.Stop()

@@ -2,6 +2,9 @@ package consensus
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
 	"time"
 
 	"github.com/skein/skein/internal/channel"
@@ -38,19 +41,64 @@ type peer struct {
 	claim   logMark
 	claimed time.Time
 
-	channel    string
+	// canvassed outlasts elections, and firstTerm is for a member with amnesia.
+	canvassed time.Time
+	firstTerm int64
+
+	// pulse is its last, heard at pulsed. foreign is when it last spoke without pulsing, as a Java member does.
+	pulse           pulse
+	pulsed, foreign time.Time
+	// answer is a Java member's reply to inquire.
+	answer *holdings
+	// address is its consensus endpoint, on the host that it was last heard from.
+	address netip.AddrPort
+
+	channel          string
+	messages, pulses line
+}
+
+func (p *peer) send(message []byte) bool { return p.messages.send(message) }
+
+// line is a publication to a peer.
+type line struct {
+	wanted     bool
 	pub        stream.Publication
 	adding     stream.Pending[stream.Publication]
 	retryAfter time.Time
 }
 
 // send reports whether the message went out. Nothing is queued: whatever matters is sent again.
-func (p *peer) send(message []byte) bool {
-	if p.pub == nil {
+func (l *line) send(message []byte) bool {
+	if l.pub == nil {
 		return false
 	}
-	_, err := stream.Offer(p.pub, message, nil)
+	_, err := stream.Offer(l.pub, message, nil)
 	return err == nil
+}
+
+func (l *line) maintain(m *Module, p *peer, streamID int32) {
+	if l.wanted && l.pub == nil && l.adding == nil && !m.now.Before(l.retryAfter) {
+		l.adding = m.env.Streams.AddExclusivePublication(p.channel, streamID)
+	}
+	if l.adding == nil {
+		return
+	}
+	pub, done, err := l.adding.Poll()
+	if err != nil {
+		m.errors.Warn(m.now, fmt.Errorf("cannot reach member %d: %w", p.ID, err))
+		l.adding, l.retryAfter = nil, m.now.Add(retryInterval)
+	} else if done {
+		l.adding, l.pub = nil, pub
+	}
+}
+
+func (l *line) close() {
+	if l.adding != nil {
+		l.adding.Cancel()
+	}
+	if l.pub != nil {
+		l.pub.Close()
+	}
 }
 
 // A listener is the election, leader or follower of the moment. Its error ends the round, and the
@@ -72,7 +120,8 @@ type peers struct {
 	listener listener
 	// sender, for each template, decodes into a struct and points to its sender's id.
 	senders map[int]sender
-	trusted map[stream.Image]bool
+	// trusted holds the host of each image that has been vetted.
+	trusted map[stream.Image]netip.Addr
 	// backups holds those who ask for something on this stream without being members.
 	backups lobby
 	// out is scratch space for whoever sends.
@@ -84,28 +133,42 @@ type sender struct {
 	id      *int32
 }
 
-func openPeers(m *Module, r *routine.Routine) (*peers, error) {
+func newPeers(m *Module) *peers {
 	cfg := m.cfg
-	ps := &peers{m: m, quorum: len(cfg.Members)/2 + 1, senders: newSenders(m), trusted: map[stream.Image]bool{}, backups: lobby{m: m}}
+	ps := &peers{m: m, quorum: len(cfg.Members)/2 + 1, senders: newSenders(m), trusted: map[stream.Image]netip.Addr{}, backups: lobby{m: m}}
 	resolver := m.env.NewWorker()
 	m.atClose(resolver.Close)
 	ps.hosts = hostset.NewGuard(hostset.New(append(cfg.Members.Hosts(), cfg.AllowedHosts...), m.env.LookupHost), resolver)
 	m.atClose(ps.close)
-	sub, err := m.env.Subscribe(r, cfg.consensus.WithDefault(channel.Endpoint, cfg.self.Consensus).String(), m.env.ConsensusStream)
-	if err != nil {
-		return nil, err
-	}
-	m.atClose(sub.Close)
-	ps.inbox = stream.NewInbox(sub, ps.hear)
 	for _, member := range cfg.Members {
 		if member.ID != cfg.ID {
 			// Sending from this member's own address is what lets the peer recognise it.
 			uri := cfg.consensus.With(channel.Endpoint, member.Consensus).With(channel.Control, anyPort(cfg.self.Consensus))
-			ps.all = append(ps.all, &peer{Member: member, id: int32(member.ID), voter: true, channel: uri.String()})
+			_, port, _ := net.SplitHostPort(member.Consensus)
+			number, _ := strconv.ParseUint(port, 10, 16) // The list has been validated.
+			ps.all = append(ps.all, &peer{
+				Member: member, id: int32(member.ID), voter: true, firstTerm: unknownTerm, channel: uri.String(),
+				address: netip.AddrPortFrom(netip.Addr{}, uint16(number)),
+			})
 		}
 	}
+	return ps
+}
+
+// open comes when the member is ready to elect, so that it never acts on what has waited unread.
+func (ps *peers) open(r *routine.Routine) error {
+	m := ps.m
+	sub, err := m.env.Subscribe(r, m.cfg.ownConsensus(), m.env.ConsensusStream)
+	if err != nil {
+		return err
+	}
+	m.atClose(sub.Close)
+	ps.inbox = stream.NewInbox(sub, ps.hear)
+	for _, p := range ps.all {
+		p.messages.wanted = true
+	}
 	ps.maintain()
-	return ps, nil
+	return nil
 }
 
 func newSenders(m *Module) map[int]sender {
@@ -151,10 +214,8 @@ func (ps *peers) poll() int {
 }
 
 func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
-	if !ps.trusted[reader.Image()] {
-		if action, ok := ps.vet(message, reader.Image()); !ok {
-			return action
-		}
+	if action, ok := ps.vet(message, reader.Image()); !ok {
+		return action
 	}
 	template, err := clusterenv.Template(message)
 	s, known := ps.senders[template]
@@ -162,6 +223,8 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 		if _, err = s.message.Decode(message); err == nil {
 			err = checkPlausible(s.message, ps.m.ledger.term)
 		}
+	} else if err == nil && template == clustermsg.BackupResponseID {
+		err = ps.takeAnswer(message)
 	} else if err == nil {
 		_, err = ps.backups.hearErrand(template, message, reader.Image(), true)
 	}
@@ -175,6 +238,7 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	if from == nil {
 		return stream.Continue
 	}
+	ps.noteSpeaker(from, template, reader.Image())
 	if err := ps.listener(from, s.message); err != nil {
 		ps.listener = nil
 		ps.m.rounds.Interrupt(err)
@@ -186,14 +250,31 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	return stream.Continue
 }
 
+// noteSpeaker keeps what is worth knowing of a message whoever listens to it.
+func (ps *peers) noteSpeaker(from *peer, template int, image stream.Image) {
+	m := ps.m
+	if m.isSilent(from.pulsed) || from.pulsed.IsZero() {
+		from.foreign = m.now
+	}
+	switch template {
+	case clustermsg.CanvassPositionID:
+		from.canvassed = m.now
+	case clustermsg.NewLeadershipTermID:
+		from.address = netip.AddrPortFrom(ps.trusted[image], from.address.Port())
+	}
+}
+
 // vet admits images from members' hosts. It guards against mistakes, and is no authentication.
 func (ps *peers) vet(message []byte, image stream.Image) (stream.Action, bool) {
+	if _, vetted := ps.trusted[image]; vetted {
+		return stream.Continue, true
+	}
 	source := image.Info().SourceIdentity
 	switch allowed, known := ps.hosts.Check(source, ps.m.now); {
 	case !known:
 		return stream.Abort, false
 	case allowed:
-		ps.trusted[image] = true
+		ps.trusted[image], _ = netip.ParseAddr(hostset.Host(source))
 		return stream.Continue, true
 	}
 	host := hostset.Host(source)
@@ -240,30 +321,15 @@ func (ps *peers) maintain() {
 		}
 	}
 	for _, p := range ps.all {
-		if p.pub == nil && p.adding == nil && !m.now.Before(p.retryAfter) {
-			p.adding = m.env.Streams.AddExclusivePublication(p.channel, m.env.ConsensusStream)
-		}
-		if p.adding == nil {
-			continue
-		}
-		pub, done, err := p.adding.Poll()
-		if err != nil {
-			m.errors.Warn(m.now, fmt.Errorf("cannot reach member %d: %w", p.ID, err))
-			p.adding, p.retryAfter = nil, m.now.Add(retryInterval)
-		} else if done {
-			p.adding, p.pub = nil, pub
-		}
+		p.messages.maintain(m, p, m.env.ConsensusStream)
+		p.pulses.maintain(m, p, m.env.ConsensusStream+kinStreamOffset)
 	}
 }
 
 func (ps *peers) close() {
 	ps.backups.close()
 	for _, p := range ps.all {
-		if p.adding != nil {
-			p.adding.Cancel()
-		}
-		if p.pub != nil {
-			p.pub.Close()
-		}
+		p.messages.close()
+		p.pulses.close()
 	}
 }

@@ -29,15 +29,19 @@ func (m *Module) recover(r *routine.Routine) (err error) {
 	if err := m.ledger.recover(r, plan); err != nil {
 		return err
 	}
+	m.voter.recover(m.ledger.term)
+	m.joinTerm(m.ledger.term, none)
+	m.peers = newPeers(m)
+	if m.kin, err = openKin(m, r); err != nil {
+		return err
+	}
 	if err := m.restore(r, plan.Snapshots); err != nil {
 		return err
 	}
-	m.voter.recover(m.ledger.term)
-	m.joinTerm(m.ledger.term, none)
 	if m.door, err = openDoor(m, r); err != nil {
 		return err
 	}
-	if m.peers, err = openPeers(m, r); err != nil {
+	if err := m.peers.open(r); err != nil {
 		return err
 	}
 	m.counters.state.Set(moduleActive)
@@ -53,12 +57,20 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 		start = clusterenv.Recovery{TermID: set.TermID, LogPosition: set.LogPosition, Timestamp: set.Timestamp, Snapshots: set.Services}
 	}
 	if start.LogPosition < m.ledger.start || start.LogPosition > m.ledger.end {
-		return fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
-			"restore this member's directory, or empty it while the other members are serving, so that it copies the leader's log; %s",
-			start.LogPosition, m.ledger.start, m.ledger.end, purgedAdvice)
+		err := fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
+			"restore this member's directory, or empty it so that it rejoins from the other members",
+			start.LogPosition, m.ledger.start, m.ledger.end)
+		if start.LogPosition < m.ledger.start {
+			return m.rescue(r, err)
+		}
+		return err
+	}
+	if set == nil && m.cfg.Reloaded {
+		return m.rescue(r, errors.New("this member has no sound snapshot: start it again, and it replays the whole log"))
 	}
 	if set == nil && m.ledger.end > 0 {
-		if err := m.checkFirstEntry(r); err != nil {
+		// Damage can be mended once there is a leader.
+		if err := m.checkFirstEntry(r); err != nil && (isFinal(err) || !m.canMend()) {
 			return err
 		}
 	}
@@ -72,6 +84,7 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 
 	if set != nil {
 		m.state.term, m.state.termBase = set.TermID, set.TermBase
+		m.state.snapshotAt, m.state.snapshotTime = set.LogPosition, set.Timestamp
 		if err := m.archive.LoadSnapshot(r, set.Module, m.state.load); err != nil {
 			return fmt.Errorf("load the module's snapshot, recording %d: %w", set.Module, err)
 		}

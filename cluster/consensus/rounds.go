@@ -21,7 +21,8 @@ func fatal(err error) error {
 }
 
 func isFinal(err error) bool {
-	return errors.As(err, new(fatalError)) || errors.Is(err, routine.ErrInterrupted) || errors.Is(err, ErrShutdown)
+	return errors.As(err, new(fatalError)) || errors.Is(err, routine.ErrInterrupted) || errors.Is(err, ErrShutdown) ||
+		errors.Is(err, ErrReload)
 }
 
 // restraint keeps a member that fails at leading or following from doing so again at once,
@@ -46,30 +47,52 @@ func (m *Module) run(r *routine.Routine) error {
 		if isFinal(err) {
 			return err
 		}
-		m.errors.Warn(m.now, fmt.Errorf("new election: %w", err))
+		if errors.Is(err, errHandedOver) {
+			m.log.Info("handing over", "term", m.term, "position", m.ledger.end)
+		} else {
+			m.errors.Warn(m.now, fmt.Errorf("new election: %w", err))
+		}
 		m.leaderID = none
 		m.enter(Follower, ElectionInit)
+		if err = m.betweenRounds(r, err); isFinal(err) {
+			return err
+		}
+		m.errors.Warn(m.now, err)
 	}
 }
 
-// round always ends with the reason for the next one.
-func (m *Module) round(r *routine.Routine, held *restraint) error {
-	// Votes compare logs, so the log stands still from here until there is a leader.
+// betweenRounds brings the log to a stand, since votes compare logs, and repairs what ended the last round.
+func (m *Module) betweenRounds(r *routine.Routine, reason error) error {
 	if err := m.ledger.settle(r); err != nil {
 		return fatal(err)
 	}
 	m.applier.forgetBeyond(m.ledger.end)
+	// A copy into an empty log begins wherever its source does, and that may just have been purged.
+	if m.ledger.start > m.applier.position {
+		return ErrReload
+	}
+	if behind, ok := errors.AsType[*behindError](reason); ok {
+		return m.rejoin(r, behind)
+	}
+	if job, ok := errors.AsType[*mendError](reason); ok {
+		return m.mend(r, job)
+	}
+	return nil
+}
 
+// round always ends with the reason for the next one.
+func (m *Module) round(r *routine.Routine, held *restraint) error {
 	result, err := newElection(m, r, held).run()
 	if err != nil {
 		return err
 	}
 	if result.leader == nil {
-		if err = newLeader(m, r, result.term).run(); isFinal(err) {
+		m.remember()
+		if err = newLeader(m, r, result.term).run(); isFinal(err) || errors.Is(err, errHandedOver) {
 			m.takeLeave()
 		}
 	} else {
-		err = newFollower(m, r, result.leader, result.terms).run()
+		err = newFollower(m, r, result.leader, result.terms).run(held.failures > 0)
 	}
 	held.note(m, result.leader == nil, err)
 	return err
@@ -86,7 +109,9 @@ func (m *Module) takeLeave() {
 func (h *restraint) note(m *Module, led bool, reason error) {
 	served := m.staged.Election == ElectionClosed
 	switch {
-	case led && (errors.Is(reason, errStalled) || !served && !errors.Is(reason, errSuperseded)):
+	case errors.Is(reason, errHandedOver):
+		h.standAfter = m.now.Add(m.cfg.ElectionTimeout)
+	case led && (errors.Is(reason, errStalled) || errors.Is(reason, errRecordingStopped) || !served && !errors.Is(reason, errSuperseded)):
 		h.standAfter = m.now.Add(3 * m.cfg.ElectionTimeout)
 		h.giveWayUntil = m.now.Add(2 * deferenceBallots * m.cfg.ElectionTimeout)
 	case served || errors.Is(reason, errSuperseded):

@@ -20,7 +20,7 @@ type services struct {
 	inbox *stream.Inbox
 
 	// acks holds each service's unread acknowledgements. Both sides number them alike, from 0.
-	acks      [][]clustermsg.ServiceAck
+	acks      [][]serviceAck
 	nextAckID int64
 	started   []bool
 	// streams holds those on which a service has started. On a driver that has outlived an earlier module,
@@ -36,8 +36,14 @@ type services struct {
 	stopping bool
 }
 
+type serviceAck struct {
+	clustermsg.ServiceAck
+	// digest is that of the snapshot which a Go service acknowledges, or none.
+	digest int64
+}
+
 func openServices(m *Module, r *routine.Routine) (*services, error) {
-	s := &services{m: m, acks: make([][]clustermsg.ServiceAck, m.cfg.Services), started: make([]bool, m.cfg.Services)}
+	s := &services{m: m, acks: make([][]serviceAck, m.cfg.Services), started: make([]bool, m.cfg.Services)}
 	sub, err := m.env.Subscribe(r, m.env.ControlChannel, m.env.ModuleStream)
 	if err != nil {
 		return nil, err
@@ -123,8 +129,10 @@ func (s *services) handle(template int, message []byte) (err error) {
 			state.sessions[i].closeReason = clustermsg.CloseReasonServiceAction
 		}
 	case clustermsg.ServiceAckID:
-		var ack clustermsg.ServiceAck
-		if _, err = ack.Decode(message); err == nil {
+		var ack serviceAck
+		var length int
+		if length, err = ack.Decode(message); err == nil {
+			ack.digest = clusterenv.ReadDigest(message[length:])
 			err = s.takeAck(ack)
 		}
 	case clustermsg.ClusterMembersQueryID:
@@ -136,7 +144,7 @@ func (s *services) handle(template int, message []byte) (err error) {
 	return err
 }
 
-func (s *services) takeAck(ack clustermsg.ServiceAck) error {
+func (s *services) takeAck(ack serviceAck) error {
 	id := int(ack.ServiceID)
 	if id < 0 || id >= len(s.acks) {
 		return fmt.Errorf("serviceId=%d invalid for serviceCount=%d", id, len(s.acks))
@@ -150,15 +158,15 @@ func (s *services) takeAck(ack clustermsg.ServiceAck) error {
 }
 
 // awaitAcks waits, for as long as the services live, until each has acknowledged position.
-func (s *services) awaitAcks(r *routine.Routine, position int64) ([]clustermsg.ServiceAck, error) {
+func (s *services) awaitAcks(r *routine.Routine, position int64) ([]serviceAck, error) {
 	if err := r.Until("the services", routine.Forever, s.allAcked); err != nil {
 		return nil, err
 	}
-	acks := make([]clustermsg.ServiceAck, len(s.acks))
+	acks := make([]serviceAck, len(s.acks))
 	for id := range s.acks {
 		ack := s.acks[id][0]
 		if ack.AckID != s.nextAckID || ack.LogPosition != position {
-			return nil, fatal(fmt.Errorf("ack out of sequence: expected ackId=%d logPosition=%d, received %+v", s.nextAckID, position, ack))
+			return nil, fatal(fmt.Errorf("ack out of sequence: expected ackId=%d logPosition=%d, received %+v", s.nextAckID, position, ack.ServiceAck))
 		}
 		acks[id], s.acks[id] = ack, s.acks[id][1:]
 	}
@@ -170,7 +178,7 @@ func (s *services) allAcked() bool {
 	if !s.m.recovered {
 		s.poll()
 	}
-	return !slices.ContainsFunc(s.acks, func(acks []clustermsg.ServiceAck) bool { return len(acks) == 0 })
+	return !slices.ContainsFunc(s.acks, func(acks []serviceAck) bool { return len(acks) == 0 })
 }
 
 func (s *services) tell(r *routine.Routine, message []byte) error {

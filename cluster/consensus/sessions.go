@@ -7,6 +7,7 @@ import (
 
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermsg"
+	"github.com/skein/skein/internal/handover"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -19,6 +20,7 @@ type client struct {
 	closeReason clustermsg.CloseReason
 	closeLogged bool
 	closingFrom time.Time
+	taken       handover.Taken
 }
 
 // sessions connects a leader to its clients for one term.
@@ -47,11 +49,11 @@ func openSessions(l *leader) *sessions {
 			Egress: clusterenv.Egress{Channel: open.responseChannel, StreamID: open.responseStream},
 		})
 		c.session = open
+		m.errors.Record(m.now, c.Connect(m.env.Streams))
 		if l.startup {
 			s.beginClosing(c, clustermsg.CloseReasonTimeout)
 			continue
 		}
-		m.errors.Record(m.now, c.Connect(m.env.Streams))
 		c.show()
 		c.send(&clustermsg.NewLeaderEvent{
 			LeadershipTermID: l.term, ClusterSessionID: c.id, LeaderMemberID: int32(m.cfg.ID),
@@ -111,7 +113,8 @@ func (s *sessions) closed(gone *session, reason clustermsg.CloseReason) {
 	if reason == clustermsg.CloseReasonTimeout {
 		increment(s.m.counters.timeouts)
 	}
-	if reason == clustermsg.CloseReasonClientAction || !c.IsConnected() {
+	// A client that has not been heard in this term may be about to connect, and would otherwise wait long for a leader.
+	if reason == clustermsg.CloseReasonClientAction || !c.IsConnected() && c.image != nil {
 		c.disconnect()
 		return
 	}
@@ -135,14 +138,14 @@ func (s *sessions) hearFrom(id int64, image stream.Image) *client {
 	return c
 }
 
-func (s *sessions) onMessage(id int64, payload []byte, image stream.Image) stream.Action {
+func (s *sessions) onMessage(id int64, payload []byte, from *stream.Reader) stream.Action {
 	// A client that is not reading its replies gets no new ones, and times out if it never does.
 	if s.m.env.Gauge.Congested(id) {
 		if c := s.byID[id]; c != nil && c.closeReason == clustermsg.CloseReasonNull {
 			return stream.Abort
 		}
 	}
-	c, log := s.hearFrom(id, image), s.l.log
+	c, log := s.hearFrom(id, from.Image()), s.l.log
 	switch {
 	case c == nil:
 	case len(payload) > log.maxPayload:
@@ -154,6 +157,8 @@ func (s *sessions) onMessage(id int64, payload []byte, image stream.Image) strea
 		s.beginClosing(c, clustermsg.CloseReasonServiceAction)
 	case !log.appendMessage(id, payload):
 		return stream.Abort
+	default:
+		c.taken.Add(from.Position())
 	}
 	return stream.Continue
 }
@@ -221,6 +226,25 @@ func (s *sessions) closeIfDue(c *client) int {
 		return 1
 	}
 	return 0
+}
+
+// bidFarewell tells each client how much of its ingress is in the log. That also promises that it has been sent
+// every reply, which only a gauge on the member's one service can show.
+func (s *sessions) bidFarewell() {
+	m := s.m
+	if m.env.Gauge == nil || m.cfg.Services != 1 {
+		return
+	}
+	for _, c := range s.clients {
+		open := c.session != nil && c.closeReason == clustermsg.CloseReasonNull && c.session.closeReason == clustermsg.CloseReasonNull
+		if open && !m.env.Gauge.Congested(c.id) {
+			c.send(&handover.Notice{TermID: s.l.term, SessionID: c.id, Taken: c.taken})
+		}
+	}
+}
+
+func (s *sessions) flushed() bool {
+	return !slices.ContainsFunc(s.clients, func(c *client) bool { return c.Backlog() > 0 })
 }
 
 // close disconnects every client. Their sessions stay open for the next leader.

@@ -21,14 +21,17 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		return err
 	}
 	set := recordinglog.SnapshotSet{TermID: state.term, TermBase: state.termBase, LogPosition: position, Timestamp: state.snapshotTime}
+	digests := []int64{none}
 	for id, ack := range acks {
 		if ack.RelevantID == none {
 			err = errors.Join(err, fmt.Errorf("service=%d failed to take snapshot", id))
 		}
 		set.Services = append(set.Services, ack.RelevantID)
+		digests = append(digests, ack.digest)
 	}
 	if err == nil {
 		set.Module, err = m.archive.TakeSnapshot(r, m.env.ModuleSnapshotStream, func(w *clusterenv.SnapshotWriter) error {
+			defer func() { digests[0] = w.Digest() }()
 			return state.save(w, position, func(err error) { m.errors.Record(m.now, err) })
 		})
 	}
@@ -43,7 +46,12 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		return err
 	case err != nil:
 		m.errors.Record(m.now, fmt.Errorf("failed to take snapshot at %d: %w", position, err))
+		// Should the disk be too full for the list, they are still deleted.
+		if err := m.keeper.condemn(r, set.Services...); isFinal(err) {
+			return err
+		}
 	default:
+		m.digests.noteOwn(position, digests)
 		m.staged.Snapshots++
 		increment(m.counters.snapshots)
 		m.log.Info("snapshot taken", "position", position)
@@ -78,12 +86,15 @@ func (s *state) save(w *clusterenv.SnapshotWriter, position int64, complain func
 			module.PendingMessageCapacity = first.PendingMessageCapacity
 		}
 		write(&module, nil)
-		for _, c := range s.sessions {
-			write(&clustermsg.ClusterSession{
-				ClusterSessionID: c.id, CorrelationID: c.correlationID, OpenedLogPosition: c.openedAt, TimeOfLastActivity: none,
-				CloseReason: c.closeReason, ResponseStreamID: c.responseStream, ResponseChannel: []byte(c.responseChannel),
-			}, nil)
-		}
+		// A leader alone may have been asked to close a session. The services' digests cover which are open.
+		w.Undigested(func() {
+			for _, c := range s.sessions {
+				write(&clustermsg.ClusterSession{
+					ClusterSessionID: c.id, CorrelationID: c.correlationID, OpenedLogPosition: c.openedAt, TimeOfLastActivity: none,
+					CloseReason: c.closeReason, ResponseStreamID: c.responseStream, ResponseChannel: []byte(c.responseChannel),
+				}, nil)
+			}
+		})
 		var saved clustermsg.Timer
 		for _, t := range s.timers.sorted() {
 			saved.CorrelationID, saved.Deadline = t.id, t.deadline

@@ -35,9 +35,10 @@ type state struct {
 
 	term, termBase int64
 	suspended      bool
-	// snapshotDue holds from a snapshot entry until that snapshot is done, and snapshotTime is the entry's.
-	snapshotDue  bool
-	snapshotTime int64
+	// snapshotDue holds from a snapshot entry until that snapshot is done.
+	snapshotDue bool
+	// snapshotAt and snapshotTime are the end and the time of the last such entry, or else of the log's start.
+	snapshotAt, snapshotTime int64
 
 	// sessions is in order of id.
 	sessions      []*session
@@ -94,7 +95,7 @@ func (s *state) apply(entry []byte, end int64) error {
 	case clustermsg.SessionCloseEventID:
 		err = s.applyClose(entry)
 	case clustermsg.ClusterActionRequestID:
-		err = s.applyAction(entry)
+		err = s.applyAction(entry, end)
 	case clustermsg.NewLeadershipTermEventID:
 		err = s.applyTerm(entry)
 	}
@@ -140,7 +141,7 @@ func (s *state) applyClose(entry []byte) error {
 	return nil
 }
 
-func (s *state) applyAction(entry []byte) error {
+func (s *state) applyAction(entry []byte, end int64) error {
 	var request clustermsg.ClusterActionRequest
 	if _, err := request.Decode(entry); err != nil {
 		return err
@@ -152,7 +153,7 @@ func (s *state) applyAction(entry []byte) error {
 		s.suspended = false
 	case clustermsg.ClusterActionSnapshot:
 		if clusterenv.IsMemberSnapshot(&request) {
-			s.snapshotDue, s.snapshotTime = true, request.Timestamp
+			s.snapshotDue, s.snapshotAt, s.snapshotTime = true, end, request.Timestamp
 		}
 	default:
 	}
@@ -168,5 +169,6 @@ func (s *state) applyTerm(entry []byte) error {
 		return fmt.Errorf("incompatible timestamp units: %v log=%v", s.cfg.TimeUnit, unit)
 	}
 	s.term, s.termBase = event.LeadershipTermID, event.TermBaseLogPosition
+	s.snapshotTime = cmp.Or(s.snapshotTime, event.Timestamp)
 	return clusterenv.CheckVersion(s.appVersion, event.AppVersion, "log")
 }

@@ -69,4 +69,13 @@ type Status struct {
 	AppendPosition, CommitPosition int64
 	// Snapshots counts those taken since the start.
 	Snapshots int64
+	// LogStart is where the recorded log begins: above zero once it has been purged, or fetched from a purged one.
+	LogStart int64
+	// Recovering holds from a start on a new directory until the member has caught up. It does not count
+	// towards electing a leader meanwhile, unless all the other members take part.
+	Recovering bool
+	// Fetched and ToFetch are the bytes done and in all, while the member copies a peer's snapshot and log.
+	Fetched, ToFetch int64
+	// DivergedAt is the last log position at which members' snapshots were found to differ, or zero.
+	DivergedAt int64
 }

@@ -108,15 +108,15 @@ func (c *campaign) record(seed uint64, s *storm, failure string) bool {
 
 func (c *campaign) progress() string {
 	t := &c.tally
-	return fmt.Sprintf("%v: %d seeds, %d failed, %v simulated, %d terms, %d entries, %d snapshots, %d starts",
-		time.Since(c.began).Round(time.Second/10), t.seeds, len(c.failures), t.simulated.Round(time.Second), t.terms, t.entries, t.snapshots, t.starts)
+	return fmt.Sprintf("%v: %d seeds, %d failed, %v simulated, %d terms, %d entries, %d snapshots, %d starts, %d rejoins",
+		time.Since(c.began).Round(time.Second/10), t.seeds, len(c.failures), t.simulated.Round(time.Second), t.terms, t.entries, t.snapshots, t.starts, t.reloads)
 }
 
 // tally sums up storms.
 type tally struct {
-	seeds, terms, entries, snapshots, starts, backups int
-	struck, outcomes                                  map[string]int
-	simulated                                         time.Duration
+	seeds, terms, entries, snapshots, starts, reloads, backups int
+	struck, outcomes                                           map[string]int
+	simulated                                                  time.Duration
 	// slowest is the recovery that came closest to its bound.
 	slowest struct {
 		share float64
@@ -134,6 +134,7 @@ func (t *tally) add(s *storm) {
 	t.entries += len(s.oracle.history)
 	t.snapshots += len(s.oracle.snapshots) / (1 + s.setup.services)
 	t.starts += s.starts
+	t.reloads += s.reloads
 	if s.vault != nil {
 		t.backups++
 	}

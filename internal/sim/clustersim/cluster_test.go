@@ -65,11 +65,13 @@ type setup struct {
 	// clientPace is the users' keep-alive interval, and restartDelay the supervisor's wait.
 	clientPace, restartDelay time.Duration
 	maxIOLength              int32
+	segmentTerms             int
 }
 
 func plainSetup(seed uint64, members int) setup {
 	s := setup{Config: sim.DefaultConfig(seed), members: members, services: 1, termLength: 64 << 10, mtu: 1408, catchupPort: 9003}
 	s.clientPace, s.restartDelay, s.maxIOLength = time.Second, time.Second, 32<<10
+	s.segmentTerms = 2
 	s.consensus = consensus.Config{HeartbeatTimeout: 2 * time.Second, AnonymousClients: true}
 	if *trace {
 		s.Trace = os.Stdout
@@ -87,8 +89,8 @@ type cluster struct {
 	outside *sim.Host
 	users   []*user
 	oracle  oracle
-	// starts counts the members' starts.
-	starts int
+	// starts counts the members' starts, and reloads their changes to another snapshot.
+	starts, reloads int
 }
 
 func newCluster(t testing.TB, s setup) *cluster {

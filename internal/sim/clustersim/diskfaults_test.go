@@ -6,6 +6,7 @@ import (
 
 	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/sim/simdisk"
+	"github.com/skein/skein/internal/votefile"
 )
 
 const roomyDisk = 1 << 40
@@ -66,16 +67,16 @@ func (m *member) mendDisk() {
 	m.diskFull, m.diskBroken = false, false
 }
 
-// impaired is true of a member that may have lost something that it had synced.
-func (m *member) impaired() bool { return m.damaged || m.blank }
+// impaired is true of a member that may have lost something that it had synced, or cannot rule that out.
+func (m *member) impaired() bool {
+	names, _ := m.Disk.Inspect().List(clusterDir)
+	return m.damaged || slices.Contains(names, votefile.RecoveringName) || !slices.Contains(names, votefile.Name)
+}
 
 // mayImpair keeps a majority whole.
 func (s *storm) mayImpair(m *member) bool {
 	return len(slices.DeleteFunc(s.others(m), (*member).impaired)) > len(s.members)/2
 }
-
-// mayReplaceDisk holds only while every other member has all that this one does, and no election is under way.
-func (s *storm) mayReplaceDisk(m *member) bool { return s.mayImpair(m) && s.settled() }
 
 // spot is a byte of a file.
 type spot struct {
@@ -158,29 +159,14 @@ func headerBytes(from, to int) func(*storm, *member, *archive) []spot {
 	}
 }
 
-// retireDamage restarts each damaged member, so that it reads its files, and lets it stop or serve.
-// It then gets a new disk, as soon as the whole members hold everything.
-func (s *storm) retireDamage() {
-	damaged := slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool { return !m.damaged })
-	if len(damaged) == 0 {
-		return
-	}
-	for _, m := range damaged {
-		m.Crash()
-		m.start()
-		s.await("a damaged member to stop or to serve", func() bool { return !m.up() || m.serving() })
-		outcome := map[bool]string{false: "stopped", true: "served"}[m.up()]
-		s.Log.Info("damaged member", "host", m.Name, "outcome", outcome, "error", m.process.Err())
-		s.outcomes[outcome]++
-	}
-	for _, m := range damaged {
-		m.Crash()
-		m.retired = true
-	}
-	s.probe("the whole members", patience)
-	s.await("the whole members to settle", func() bool { return s.settledAmong(s.others(damaged...)) })
-	for _, m := range damaged {
-		m.wipe()
-		m.retired = false
+// exposeDamage restarts each damaged member, so that it reads its files, and has it mend what it finds.
+// Damage that it has no cause to read stays.
+func (s *storm) exposeDamage() {
+	for _, m := range s.members {
+		if m.damaged {
+			m.Crash()
+			m.start()
+			s.outcomes["restarted"]++
+		}
 	}
 }

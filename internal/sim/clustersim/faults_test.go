@@ -35,6 +35,8 @@ var faultKinds = []faultKind{
 	{name: "kill-at-disk-call", strike: (*storm).killAtDiskCall, extra: 1},
 	{name: "kill-in-election", strike: (*storm).killInElection, extra: 1},
 	{name: "clean-stop", strike: func(s *storm, m *member) { m.stop(s.span()); s.later(m.start) }},
+	{name: "leave", strike: func(s *storm, m *member) { m.leave(func() { s.later(m.start) }) }},
+	{name: "transfer", strike: (*storm).transfer, fits: leads},
 	{name: "pause", strike: (*storm).pause},
 	{name: "stall-service", strike: (*storm).stall},
 	{name: "clock-jump", strike: func(s *storm, m *member) { s.stepClock(m, s.clockError()) }},
@@ -54,7 +56,7 @@ var faultKinds = []faultKind{
 	{name: "fail-disk-call", strike: (*storm).failDisk},
 	{name: "break-disk", strike: (*storm).breakDisk},
 	{name: "fill-disk", strike: (*storm).fillDisk},
-	{name: "replace-disk", strike: func(s *storm, m *member) { m.wipe(); s.later(m.start) }, fits: (*storm).mayReplaceDisk},
+	{name: "replace-disk", strike: func(s *storm, m *member) { m.wipe(); s.later(m.start) }, fits: (*storm).mayImpair, extra: 1},
 	flipKind("flip-log", logPayload),
 	flipKind("flip-snapshot", snapshotPayload),
 	flipKind("flip-frame-form", headerBytes(0, 8)),
@@ -102,6 +104,11 @@ func (s *storm) killProcess(m *member) {
 	m.process.Kill()
 	m.killedAlone = true
 	s.later(m.start)
+}
+
+func (s *storm) transfer(m *member) {
+	to := pick(s.Rand, consensus.AnyMember, pick(s.Rand, s.members...).id)
+	m.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to) })
 }
 
 // inElection fires once, a few steps into the member's next election, which it brings about.

@@ -113,7 +113,11 @@ func (o *oracle) checkLog(m *member) {
 	}
 }
 
-func (o *oracle) checkSnapshots(m *member) { o.inspect(m.Host, (*archive).checkSnapshots) }
+func (o *oracle) checkSnapshots(m *member) {
+	if !m.damaged {
+		o.inspect(m.Host, (*archive).checkSnapshots)
+	}
+}
 
 func (a *archive) snapshots() []recordinglog.Entry {
 	return slices.DeleteFunc(slices.Clone(a.entries), func(e recordinglog.Entry) bool {

@@ -26,6 +26,7 @@ const (
 	logStream       = 100
 	replayStream    = 103
 	consensusStream = 108
+	pulseStream     = 10_108
 )
 
 var wiring = clusterenv.ReadWiring(props.New(nil))
@@ -47,6 +48,9 @@ type member struct {
 	id      int
 
 	process    *sim.Process
+	env        func(agent string) clusterenv.Env
+	archive    *archiveserver.Server
+	consensus  *consensus.Module
 	module     *sim.Agent
 	containers []*sim.Agent
 	services   []*journal
@@ -56,10 +60,8 @@ type member struct {
 	checked int64
 	// mayFail says that a fault has been aimed at this process which it cannot survive.
 	mayFail bool
-	// These last over restarts. A damaged member has flipped bits, and a blank one has not served since it lost its disk.
-	diskFull, diskBroken, damaged, blank bool
-	// retired keeps it from being started.
-	retired bool
+	// These last over restarts. A damaged member has flipped bits.
+	diskFull, diskBroken, damaged bool
 	// heldUntil is when its last pause or stall ends.
 	heldUntil time.Duration
 	// killedAlone says that a driver has outlived one of the member's processes.
@@ -79,7 +81,7 @@ func (m *member) serving() bool { return m.up() && m.status.Election == consensu
 
 // start assembles a member as cluster.Start does, unless it is running.
 func (m *member) start() {
-	if m.up() || m.retired {
+	if m.up() {
 		return
 	}
 	m.cluster.Log.Info("start", "host", m.Name)
@@ -104,37 +106,61 @@ func (m *member) onError(err error) {
 
 func (m *member) assemble() error {
 	c, s := m.cluster, m.cluster.setup
-	var gauge *clusterenv.Gauge
-	if !s.apart && s.services == 1 {
-		gauge = new(clusterenv.Gauge)
-	}
 	var shared stream.Client
-	env := func(name string) clusterenv.Env {
+	m.env = func(name string) clusterenv.Env {
 		e := m.process.Env(name)
 		if shared == nil || s.apart {
 			shared = e.Streams
 		}
 		e.Streams, m.counters = shared, shared.Counters()
-		return clusterenv.Env{Env: e, Wiring: wiring, Dir: clusterDir, OwnModule: !s.apart, Gauge: gauge}
+		return clusterenv.Env{Env: e, Wiring: wiring, Dir: clusterDir, OwnModule: !s.apart}
 	}
 
 	archive, err := archiveserver.New(archiveserver.Config{
 		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: append(c.list.Hosts(), s.consensus.AllowedHosts...),
-		SegmentLength: int32(2 * s.termLength), MaxIOLength: s.maxIOLength, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
+		SegmentLength: int32(s.segmentTerms * s.termLength), MaxIOLength: s.maxIOLength, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
 		SealedStreams: wiring.RecordedStreams(),
-	}, env("archive").Env)
+	}, m.env("archive").Env)
 	if err != nil {
 		return err
 	}
 	m.process.Add("archive", archive)
+	m.archive = archive
+	return m.load(false)
+}
 
+// reload replaces the module and the services, on the same driver and archive.
+func (m *member) reload() (err error) {
+	m.cluster.reloads++
+	for _, agent := range slices.Backward(append([]*sim.Agent{m.module}, m.containers...)) {
+		err = errors.Join(err, agent.Close())
+	}
+	m.services, m.containers, m.status, m.checked = nil, nil, consensus.Status{}, 0
+	if err != nil || !m.up() {
+		return err
+	}
+	return m.load(true)
+}
+
+func (m *member) load(again bool) error {
+	c, s := m.cluster, m.cluster.setup
+	var gauge *clusterenv.Gauge
+	if !s.apart && s.services == 1 {
+		gauge = new(clusterenv.Gauge)
+	}
+	env := func(name string) clusterenv.Env {
+		e := m.env(name)
+		e.Gauge, e.Mender = gauge, m.archive
+		return e
+	}
 	cfg := s.consensus
 	cfg.LogChannel = fmt.Sprintf("aeron:udp?term-length=%d|mtu=%d", s.termLength, s.mtu+m.id*s.mtuStep)
-	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced}
+	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced, Reloaded: again}
 	module, err := consensus.New(cfg, seat, env("module"))
 	if err != nil {
 		return err
 	}
+	m.consensus = module
 	m.module = m.process.Add("module", &watchedModule{module, m, m.process})
 
 	for id := range s.services {
@@ -164,9 +190,12 @@ var _ host.Agent = (*watchedModule)(nil)
 
 func (w *watchedModule) Poll(now time.Time) (int, error) {
 	work, err := w.Module.Poll(now)
+	if errors.Is(err, consensus.ErrReload) && w.process.Alive() {
+		return 1, w.member.reload()
+	}
 	if m, status := w.member, w.Status(); status != m.status && w.process.Alive() {
 		before := m.status
-		m.status, m.blank = status, m.blank && status.Election != consensus.ElectionClosed
+		m.status = status
 		m.cluster.oracle.checkStatus(m, before)
 		if m.onState != nil && status.Election != before.Election {
 			m.onState(status.Election)
@@ -188,6 +217,38 @@ func (m *member) toggle(action int64) bool {
 	return m.counters.CompareAndSet(info.ID, info.RegistrationID, toggleNeutral, action)
 }
 
+// transfer asks for a hand-over, and returns a test of whether that is over, and how.
+func (m *member) transfer(ask func(*consensus.Module) <-chan error) (over func() bool, outcome *error) {
+	m.cluster.Log.Info("transfer", "host", m.Name)
+	result, outcome, done := ask(m.consensus), new(error), false
+	return func() bool {
+		select {
+		case *outcome = <-result:
+			done = true
+		default:
+		}
+		return done
+	}, outcome
+}
+
+// leave hands over and then stops, as cluster.Member's Close does.
+func (m *member) leave(then func()) {
+	over, _ := m.transfer((*consensus.Module).Leave)
+	var check func()
+	process := m.process
+	check = func() {
+		switch {
+		case !process.Alive():
+		case over():
+			m.stop(150 * time.Millisecond)
+			then()
+		default:
+			m.cluster.After(10*time.Millisecond, check)
+		}
+	}
+	check()
+}
+
 // suspended is true of a leader that is suspended and can be asked to resume.
 func (m *member) suspended() bool {
 	const moduleSuspended = 2
@@ -201,7 +262,7 @@ func (m *member) wipe() {
 	m.cluster.Log.Info("wipe", "host", m.Name)
 	m.Crash()
 	m.Disk, m.checked = simdisk.New(m.cluster.Rand.Uint64()), 0
-	m.diskFull, m.diskBroken, m.damaged, m.blank = false, false, false, true
+	m.diskFull, m.diskBroken, m.damaged = false, false, false
 	maps.DeleteFunc(m.cluster.oracle.votes, func(key [2]int64, _ int32) bool { return key[0] == int64(m.id) })
 }
 

@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/codec/clustermsg"
@@ -57,6 +58,9 @@ func (o *oracle) checkStatus(m *member, before consensus.Status) {
 		if floor := o.floors[int32(m.id)]; now.Term < floor && before.LeaderID < 0 {
 			o.cluster.fail("%s joined term %d after voting in term %d", m.Name, now.Term, floor)
 		}
+	}
+	if now.DivergedAt != 0 && !slices.ContainsFunc(o.cluster.members, func(m *member) bool { return m.wayward }) {
+		o.cluster.fail("%s takes the snapshots at %d to differ", m.Name, now.DivergedAt)
 	}
 	if now.CommitPosition < before.CommitPosition || now.CommitPosition > now.AppendPosition {
 		o.cluster.fail("%s moved its commit position from %d to %d", m.Name, before.CommitPosition, now.CommitPosition)

@@ -94,6 +94,7 @@ func TestAReturningLeadersLongerLogCommitsNothing(t *testing.T) {
 		s.Heal()
 
 		second := s.awaitLeader()
+		s.await("the client to hear of it", func() bool { return s.user.excused > 0 })
 		s.user.exchange(request{})
 		s.withholdLog(s.others(second)...)
 		committed, replies := second.status.CommitPosition, s.user.replies
@@ -283,7 +284,7 @@ func TestAVoterDoesNotReturnToTheOldLeader(t *testing.T) {
 func TestAnEmptyLogOfAnotherShapeGivesWayToTheLeaders(t *testing.T) {
 	forSeeds(t, 5, func(t *testing.T, seed uint64) {
 		setup := plainSetup(seed, 3)
-		setup.mtuStep, setup.consensus.StartupCanvassTimeout = 32, 5*time.Second
+		setup.mtuStep, setup.consensus.Bootstrap = 32, true
 		c := newCluster(t, setup)
 		var first *member
 		for _, m := range c.members {

@@ -24,6 +24,9 @@ type plan struct {
 	// beat is the scale of the storm's waits. The longest, five beats, outlasts every time-out.
 	beat   time.Duration
 	backup bool
+	// heavy sends enough for the log to be purged. mute keeps one member's pulses from the others and theirs from it,
+	// so that they take each other for Java members.
+	heavy, mute bool
 }
 
 // One storm in longOdds is long and runs on the stock timers.
@@ -41,6 +44,14 @@ func randomPlan(seed uint64) plan {
 	if random.IntN(3) == 0 {
 		p.consensus.Authenticator = longPrincipals
 	}
+	switch kind := random.IntN(8); {
+	case kind < 3 && !p.backup:
+		p.termLength, p.segmentTerms, p.heavy = 64<<10, 1, true
+		p.consensus.RetainSnapshots, p.consensus.SnapshotBytes = pick(random, 1, 1, 2), pick[int64](random, 0, 20<<10, 60<<10)
+		p.consensus.AbsentReaderTimeout = time.Second
+	case kind == 3:
+		p.mute = true
+	}
 	if random.IntN(longOdds) == 0 {
 		p.makeLong(random)
 	} else {
@@ -53,6 +64,7 @@ func (p *plan) makeLong(random *rand.Rand) {
 	p.faults, p.beat, p.IdleBackoff = 25, 3*time.Second, pick(random, 0, 50*time.Millisecond, 50*time.Millisecond)
 	p.consensus.HeartbeatTimeout = pick(random, time.Second, 2*time.Second, 10*time.Second)
 	p.consensus.ElectionTimeout = pick(random, time.Second, 200*time.Millisecond)
+	p.consensus.FailoverTimeout = 800 * time.Millisecond
 	p.consensus.StartupCanvassTimeout = 5 * time.Second
 	p.TaskDelay.Max = pick(random, time.Millisecond, 5*time.Millisecond, 50*time.Millisecond)
 	p.Driver.CommandDelay.Max = pick(random, 200*time.Microsecond, 3*time.Millisecond, 30*time.Millisecond)
@@ -65,6 +77,7 @@ func (p *plan) makeShort(random *rand.Rand) {
 	p.clientPace, p.restartDelay = 300*ms, 300*ms
 	c, d := &p.consensus, &p.Driver
 	c.HeartbeatTimeout, c.ElectionTimeout = pick(random, 500*ms, 500*ms, 1000*ms), pick(random, 200*ms, 200*ms, 500*ms)
+	c.FailoverTimeout = pick(random, c.HeartbeatTimeout, 400*ms)
 	c.StartupCanvassTimeout, c.SessionTimeout, c.TerminationTimeout = time.Second, 1500*ms, time.Second
 	d.TimerInterval, d.Linger, d.ConnectionTimeout, d.ImageTimeout, d.ClientTimeout = 100*ms, 500*ms, time.Second, 2*time.Second, 2*time.Second
 	p.TaskDelay.Max, d.CommandDelay.Max = pick(random, ms, 5*ms, 20*ms), pick(random, ms/5, 3*ms, 10*ms)
@@ -95,7 +108,7 @@ func newStorm(t testing.TB, p plan) *storm {
 	s := &storm{cluster: newCluster(t, p.setup), plan: p, struck: map[string]int{}, outcomes: map[string]int{}}
 	s.calm = s.Network.Conditions
 	s.Log.Info("setup", "members", p.members, "services", p.services, "term_length", p.termLength, "mtu", p.mtu, "unsynced", p.unsynced,
-		"apart", p.apart, "filter_icmp", p.filterICMP, "backup", p.backup, "faults", p.faults,
+		"apart", p.apart, "filter_icmp", p.filterICMP, "backup", p.backup, "retain", p.consensus.RetainSnapshots, "mute", p.mute, "faults", p.faults,
 		"heartbeat_timeout", p.consensus.HeartbeatTimeout, "task_delay", p.TaskDelay.Max, "command_delay", p.Driver.CommandDelay.Max)
 	return s
 }
@@ -103,6 +116,9 @@ func newStorm(t testing.TB, p plan) *storm {
 func (s *storm) run(kinds []faultKind) {
 	if s.plan.backup {
 		s.vault = newVault(s)
+	}
+	if s.plan.mute {
+		s.mute(pick(s.Rand, s.members...))
 	}
 	if s.Chance(0.3) {
 		for _, m := range s.members {
@@ -188,6 +204,9 @@ func (s *storm) load(u *user) {
 	longestTimer := int(s.plan.beat.Milliseconds())
 	for range min(pick(s.Rand, 1, 1, 1, 1, 3, 40), 100-len(u.queue)) {
 		r := request{Length: uint16(s.Rand.IntN(pick(s.Rand, 64, 64, 64, 500, 6000))), CloseSession: s.Chance(0.002)}
+		if s.plan.heavy {
+			r.Length = uint16(s.Rand.IntN(7000))
+		}
 		if s.Chance(0.1) {
 			r.Offer = uint16(1 + s.Rand.IntN(3000))
 		}
@@ -212,7 +231,12 @@ func (s *storm) healMajority() {
 	s.over, s.Network.Conditions = true, s.calm
 	majority := slices.DeleteFunc(slices.Clone(s.members), (*member).impaired)
 	s.Rand.Shuffle(len(majority), func(i, j int) { majority[i], majority[j] = majority[j], majority[i] })
-	majority = majority[:len(s.members)/2+1]
+	if quorum := len(s.members)/2 + 1; len(majority) >= quorum {
+		majority = majority[:quorum]
+	} else {
+		// A new cluster needs all of its members once.
+		majority = s.members
+	}
 	for _, m := range s.members {
 		m.onState = nil
 		s.Network.SetCut(m.Addr, s.outside.Addr, false)
@@ -257,7 +281,7 @@ func (s *storm) healAll() {
 		s.stepClock(m, s.furthestClock-m.ClockOffset())
 	}
 	s.nurse(s.members)
-	s.retireDamage()
+	s.exposeDamage()
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

@@ -1,0 +1,149 @@
+package clustersim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/skein/skein/cluster/consensus"
+	"github.com/skein/skein/internal/sim/simaeron"
+)
+
+func defaultTimeouts(s *setup) { s.consensus.HeartbeatTimeout = 0 }
+
+// gapAfter is how long the user goes without a reply, while it keeps sending, once the first leader has been struck.
+func (s *scene) gapAfter(strike func()) (longest time.Duration) {
+	s.pass(time.Duration(s.Rand.Int64N(int64(time.Second))))
+	s.user.exchange(request{})
+	strike()
+	last, replies := s.Elapsed(), s.user.replies
+	for start := last; s.Elapsed() < start+3*time.Second || s.leader() == s.first; {
+		if len(s.user.queue) == 0 {
+			s.user.send(request{})
+		}
+		s.pass(5 * time.Millisecond)
+		if longest = max(longest, s.Elapsed()-last); s.user.replies > replies {
+			last, replies = s.Elapsed(), s.user.replies
+		}
+		require.Less(s.t, s.Elapsed()-start, patience)
+	}
+	return longest
+}
+
+// mute makes a member and the others take each other for Java's.
+func (c *cluster) mute(m *member) {
+	c.Network.Drop = func(p *simaeron.Packet) bool {
+		return p.StreamID == pulseStream && (p.To.Addr() == m.Addr || p.From.Addr() == m.Addr)
+	}
+}
+
+func TestFailoverIsQuickByDefault(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		bound  time.Duration
+		strike func(*scene)
+	}{
+		"killed":      {500 * ms, func(s *scene) { s.first.Crash() }},
+		"unpowered":   {1300 * ms, func(s *scene) { s.first.PowerCut() }},
+		"frozen":      {1300 * ms, func(s *scene) { s.first.Pause(5 * time.Second) }},
+		"partitioned": {1300 * ms, func(s *scene) { s.split(s.first) }},
+		"deaf": {1300 * ms, func(s *scene) {
+			for _, m := range s.others(s.first) {
+				s.Cut(m.Host, s.first.Host)
+			}
+		}},
+		"stopped": {250 * ms, func(s *scene) { s.first.leave(func() {}) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, 3, defaultTimeouts, func(s *scene) {
+				session := s.user.client.SessionID()
+				require.LessOrEqual(t, s.gapAfter(func() { c.strike(s) }), c.bound)
+				require.Equal(t, session, s.user.client.SessionID())
+			})
+		})
+	}
+}
+
+func TestALeaderWithoutPulsesGetsTheFullTimeout(t *testing.T) {
+	play(t, 3, defaultTimeouts, func(s *scene) {
+		// Only a term that began without pulses is taken for a Java leader's.
+		s.Network.Drop = func(p *simaeron.Packet) bool { return p.StreamID == pulseStream }
+		s.first.stop(time.Second)
+		leader := s.awaitLeader(s.first)
+		s.first.start()
+		s.await("every member", s.settled)
+		term := leader.status.Term
+		leader.Pause(8 * time.Second)
+		s.pass(9 * time.Second)
+		require.Equal(t, term, s.awaitLeader().status.Term)
+	})
+}
+
+func TestAFlappingMemberNeverUnseatsAHealthyLeader(t *testing.T) {
+	play(t, 3, defaultTimeouts, func(s *scene) {
+		term, flapping := s.first.status.Term, s.others(s.first)[0]
+		for range 12 {
+			span := time.Duration(s.Rand.Int64N(int64(pick(s.Rand, 2*time.Second, 12*time.Second))))
+			pick(s.Rand,
+				func() { s.split(flapping) }, func() { s.Cut(s.first.Host, flapping.Host) }, func() { s.Cut(flapping.Host, s.first.Host) },
+				func() { flapping.Pause(span / 2) }, flapping.Crash, flapping.wipe,
+			)()
+			s.user.exchange(request{})
+			s.pass(span)
+			s.Heal()
+			flapping.start()
+			s.pass(time.Duration(s.Rand.Int64N(int64(time.Second))))
+		}
+		require.Equal(t, s.first, s.leader())
+		require.Equal(t, term, s.first.status.Term)
+	})
+}
+
+func (s *scene) handOver(from *member, to int) error {
+	over, outcome := from.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to) })
+	s.await("the transfer", over)
+	return *outcome
+}
+
+func TestATransferReachesTheMemberAskedForAndAnswersEveryMessage(t *testing.T) {
+	for _, members := range []int{3, 5} {
+		play(t, members, defaultTimeouts, func(s *scene) {
+			for range 4 {
+				from := s.leader()
+				to, term, want := pick(s.Rand, s.others(from)...), from.status.Term, s.user.replies+200
+				for range 200 {
+					s.user.send(request{Length: 900})
+				}
+				s.pass(time.Duration(s.Rand.Int64N(int64(10 * time.Millisecond))))
+				require.NoError(t, s.handOver(from, to.id))
+				require.Equal(t, to, s.leader())
+				require.Equal(t, term+1, to.status.Term)
+				s.await("a reply to every message", func() bool { return s.user.replies == want })
+				s.await("every member", s.settled)
+				s.pass(50 * time.Millisecond)
+			}
+		})
+	}
+}
+
+func TestATransferThatCannotWorkLeavesTheLeaderServing(t *testing.T) {
+	play(t, 3, defaultTimeouts, func(s *scene) {
+		term, down, slow := s.first.status.Term, s.others(s.first)[0], s.others(s.first)[1]
+		require.ErrorIs(t, s.handOver(down, slow.id), consensus.ErrNotLeader)
+		require.ErrorIs(t, s.handOver(s.first, 7), consensus.ErrNoSuccessor)
+		require.ErrorIs(t, s.handOver(s.first, s.first.id), consensus.ErrNoSuccessor)
+
+		s.withholdLog(slow)
+		s.user.exchange(request{})
+		require.ErrorContains(t, s.handOver(s.first, slow.id), "still leads")
+		s.Network.Drop = nil
+		s.await("every member", s.settled)
+
+		down.Crash()
+		s.pass(time.Second)
+		require.ErrorIs(t, s.handOver(s.first, down.id), consensus.ErrNoSuccessor)
+		s.user.exchange(request{})
+		require.Equal(t, term, s.leader().status.Term)
+	})
+}

@@ -1,0 +1,145 @@
+package clustersim
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/skein/skein/internal/frame"
+)
+
+// spoil flips a bit in the payload of a frame that find lists, a share of the way through.
+func (s *scene) spoil(m *member, share float64, find func(*archive, func(frame.Frame) (int, bool)) []spot) (at spot) {
+	s.oracle.checkLog(m)
+	s.oracle.inspect(m.Host, func(a *archive) error {
+		spots := find(a, func(f frame.Frame) (int, bool) { return len(f) - 1, len(f) > frame.HeaderLength })
+		at = spots[int(share*float64(len(spots)-1))]
+		return nil
+	})
+	require.True(s.t, m.Disk.Flip(at.file, at.offset, 1))
+	m.damaged = true
+	return at
+}
+
+func (s *scene) spoilLog(m *member, share float64) spot {
+	return s.spoil(m, share, func(a *archive, choose func(frame.Frame) (int, bool)) []spot { return inLog(m, a, choose) })
+}
+
+// restartWhole fails if the member stops, and has the end of the scenario read all of its files.
+func (s *scene) restartWhole(members ...*member) {
+	starts := s.starts + len(members)
+	for _, m := range members {
+		m.Crash()
+		m.start()
+	}
+	s.await("every member", s.settled)
+	require.Equal(s.t, starts, s.starts)
+	for _, m := range members {
+		m.damaged = false
+	}
+}
+
+func TestADamagedLogIsMendedFromAPeer(t *testing.T) {
+	for name, scenario := range map[string]func(*scene){
+		"a follower's": func(s *scene) {
+			m := s.others(s.first)[0]
+			s.spoilLog(m, 0.7)
+			s.spoilLog(m, 0)
+			s.restartWhole(m)
+		},
+		"a lost segment": func(s *scene) {
+			m := s.others(s.first)[0]
+			require.NoError(s.t, m.Disk.Mount().Remove(s.spoilLog(m, 0.5).file))
+			s.restartWhole(m)
+		},
+		"every member's, in different places": func(s *scene) {
+			for i, m := range s.members {
+				s.spoilLog(m, 0.2+0.3*float64(i))
+			}
+			s.restartWhole(s.members...)
+		},
+		"the leader's, where a follower needs it": func(s *scene) {
+			s.spoilLog(s.first, 0.5)
+			wiped := s.others(s.first)[0]
+			wiped.wipe()
+			s.restartWhole(wiped)
+			s.first.damaged = false
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, 3, nil, func(s *scene) {
+				s.grow(400 << 10)
+				s.await("every member", s.settled)
+				scenario(s)
+			})
+		})
+	}
+}
+
+func TestADamagedSnapshotGivesWayToAnOlderOneOrAPeers(t *testing.T) {
+	for _, snapshots := range []int{1, 2} {
+		play(t, 3, nil, func(s *scene) {
+			for range snapshots {
+				s.grow(10 << 10)
+				s.snapshot()
+			}
+			s.pass(3 * time.Second)
+			m := s.others(s.first)[0]
+			s.spoil(m, 0.9, inSnapshots)
+			m.Crash()
+			m.start()
+			// Agents are polled in any order here, so the service can stop the process before the module has acted.
+			s.await("every member", s.settled)
+			require.Positive(t, m.restored)
+			m.damaged = false
+		})
+	}
+}
+
+func TestDamageThatNobodyCanMendStopsTheMemberWithOneError(t *testing.T) {
+	for _, members := range []int{1, 3} {
+		forSeeds(t, 2, func(t *testing.T, seed uint64) {
+			s := &scene{cluster: newCluster(t, plainSetup(seed, members))}
+			s.user = s.addUser()
+			s.grow(100 << 10)
+			s.await("every member", s.settled)
+			for _, m := range s.members {
+				s.spoilLog(m, 0.5)
+			}
+			m := s.members[0]
+			m.Crash()
+			m.start()
+			s.await("it to stop", func() bool { return !m.up() })
+			require.ErrorContains(t, m.process.Err(), "checksum mismatch")
+		})
+	}
+}
+
+func TestEveryMemberNamesTheOneWhoseSnapshotDiffers(t *testing.T) {
+	forSeeds(t, 3, func(t *testing.T, seed uint64) {
+		var errors strings.Builder
+		setup := plainSetup(seed, 3)
+		setup.Trace, setup.TraceLevel = &errors, slog.LevelError
+		s := &scene{cluster: newCluster(t, setup)}
+		s.user = s.addUser()
+		s.user.exchange(request{})
+		s.await("every member", s.settled)
+		s.snapshot()
+		s.pass(time.Second)
+		require.Empty(t, errors.String())
+
+		odd := s.members[1]
+		odd.wayward, odd.services[0].Timers[99] = true, true
+		s.snapshot()
+		s.pass(10 * time.Second)
+		position := s.leader().status.CommitPosition
+		for _, m := range s.members {
+			require.Equal(t, position, m.status.DivergedAt)
+		}
+		require.Equal(t, 3, strings.Count(errors.String(), "\n"), errors.String())
+		require.Equal(t, 3, strings.Count(errors.String(), "member 1 is the odd one: its snapshot of service 0 is not that of members [0 2]"))
+	})
+}
