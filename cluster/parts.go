@@ -20,16 +20,18 @@ type parts struct {
 	loop   *loop.Loop
 	runner *loop.Runner
 
-	archive *archiveserver.Server
-	closers []func() error
+	archive  *archiveserver.Server
+	services containers
+	closers  []func() error
 }
 
 func (m *Member) assemble(l *loop.Loop, r *loop.Runner, p *plan) (_ loop.Plan, err error) {
 	ps := &parts{member: m, plan: p, loop: l, runner: r}
 	m.aeronDir, r.CleanEnd, r.Resume = l.Client().Dir(), consensus.ErrShutdown, ps.reload
 	if p.hasArchive {
-		p.archive.AeronDir = m.aeronDir
-		if ps.archive, err = archiveserver.New(p.archive, l.Env()); err != nil {
+		env := ps.env(nil)
+		p.archive.AeronDir, p.archive.OnLoss = m.aeronDir, env.MarkLoss
+		if ps.archive, err = archiveserver.New(p.archive, env.Env); err != nil {
 			return loop.Plan{}, err
 		}
 		r.AtEnd(ps.archive.Close)
@@ -47,11 +49,11 @@ func (ps *parts) reload(cause error) (loop.Plan, error) {
 		return loop.Plan{}, cause
 	}
 	ps.plan.loop.Logger.Info(cause.Error())
+	// Services in other processes stop with the module, and come back new.
+	ps.plan.seat.Reloaded = ps.plan.seat.Reloaded || slices.ContainsFunc(ps.services, (*service.Container).Used)
 	if err := ps.unload(); err != nil {
 		return loop.Plan{}, err
 	}
-	// Services in other processes stop with the module, and come back new.
-	ps.plan.seat.Reloaded = len(ps.plan.services) > 0
 	return ps.load()
 }
 
@@ -59,7 +61,7 @@ func (ps *parts) unload() (err error) {
 	for _, closer := range slices.Backward(ps.closers) {
 		err = errors.Join(err, closer())
 	}
-	ps.closers = nil
+	ps.closers, ps.services = nil, nil
 	return err
 }
 
@@ -78,9 +80,8 @@ func (ps *parts) env(gauge *clusterenv.Gauge) clusterenv.Env {
 func (ps *parts) load() (_ loop.Plan, err error) {
 	p := ps.plan
 	var (
-		gauge    *clusterenv.Gauge
-		module   *consensus.Module
-		services containers
+		gauge  *clusterenv.Gauge
+		module *consensus.Module
 	)
 	if p.hasModule {
 		if len(p.services) > 0 {
@@ -97,16 +98,16 @@ func (ps *parts) load() (_ loop.Plan, err error) {
 		if err != nil {
 			return loop.Plan{}, err
 		}
-		ps.closers, services = append(ps.closers, container.Close), append(services, container)
+		ps.closers, ps.services = append(ps.closers, container.Close), append(ps.services, container)
 		if gauge != nil {
 			// The module watches only the first. They share a goroutine, so it stands still when any is stuck.
 			gauge = new(clusterenv.Gauge)
 		}
 	}
 	if !p.hasModule {
-		return loop.Plan{Core: []loop.Step{services.alone(func() { ps.runner.Ready() })}}, nil
+		return loop.Plan{Core: []loop.Step{ps.services.alone(func() { ps.runner.Ready() })}}, nil
 	}
-	return loop.Plan{Core: []loop.Step{module.Poll, ps.record(module)}, Guest: services.step(), Due: module.Due}, nil
+	return loop.Plan{Core: []loop.Step{module.Poll, ps.record(module)}, Guest: ps.services.step(), Due: module.Due}, nil
 }
 
 // record follows the module's step, so a leader appends and sends before it writes,

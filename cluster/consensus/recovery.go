@@ -8,6 +8,7 @@ import (
 	"github.com/skein/skein/internal/recordinglog"
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/stream"
+	"github.com/skein/skein/internal/votefile"
 )
 
 // recover brings the module and its services to the latest snapshot, or to the start of the log.
@@ -57,13 +58,11 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 		start = clusterenv.Recovery{TermID: set.TermID, LogPosition: set.LogPosition, Timestamp: set.Timestamp, Snapshots: set.Services}
 	}
 	if start.LogPosition < m.ledger.start || start.LogPosition > m.ledger.end {
-		err := fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d: "+
-			"restore this member's directory, or empty it so that it rejoins from the other members",
-			start.LogPosition, m.ledger.start, m.ledger.end)
-		if start.LogPosition < m.ledger.start {
-			return m.rescue(r, err)
+		err := fmt.Errorf("recovery starts at log position %d, but the recorded log runs from %d to %d", start.LogPosition, m.ledger.start, m.ledger.end)
+		if start.LogPosition > m.ledger.end && len(m.peers.all) > 0 {
+			return m.fallBack(r, set, err)
 		}
-		return err
+		return m.rescue(r, fmt.Errorf("%w: restore this member's directory, or empty it so that it rejoins from the other members", err))
 	}
 	if set == nil && m.cfg.Reloaded {
 		return m.rescue(r, errors.New("this member has no sound snapshot: start it again, and it replays the whole log"))
@@ -100,6 +99,19 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 		m.services.clientIDs = append(m.services.clientIDs, ack.RelevantID)
 	}
 	return err
+}
+
+// fallBack gives up a snapshot that the log no longer reaches, which shows that the member has lost what it acknowledged.
+func (m *Module) fallBack(r *routine.Routine, set *recordinglog.SnapshotSet, cause error) error {
+	m.errors.Record(m.now, fmt.Errorf("%w: this member has lost the end of its log, and gets it back from the others", cause))
+	if err := m.offLoop(r, func() error { return votefile.MarkRecovering(m.env.Disk, m.env.Dir) }); err != nil {
+		return err
+	}
+	if err := m.keeper.condemn(r, append(set.Services, set.Module)...); err != nil {
+		return err
+	}
+	m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+	return ErrReload
 }
 
 // checkFirstEntry refuses a log of another application version or time unit, as loading a snapshot does.

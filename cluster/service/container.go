@@ -89,7 +89,7 @@ type Container struct {
 
 	replies replies
 
-	running, stopped, closing bool
+	used, running, stopped, closing bool
 }
 
 // NewContainer claims the service's mark file. The rest of the start happens while polling.
@@ -145,6 +145,9 @@ func (k *Container) Poll(now time.Time) (int, error) {
 
 // Started reports that the service has restored its state and told the module so.
 func (k *Container) Started() bool { return k.running || k.stopped }
+
+// Used reports that the service has been called, and so may hold state.
+func (k *Container) Used() bool { return k.used }
 
 // Stopped reports that the module has ordered a stop, and that it is done.
 func (k *Container) Stopped() bool { return k.stopped }
@@ -224,6 +227,7 @@ func (k *Container) connectModule(r *routine.Routine) error {
 }
 
 func (k *Container) restore(r *routine.Routine, recovery clusterenv.Recovery) error {
+	k.used = true
 	if recovery.TermID != clusterenv.None {
 		if int(k.id) >= len(recovery.Snapshots) {
 			return fmt.Errorf("the snapshot is of %d services", len(recovery.Snapshots))

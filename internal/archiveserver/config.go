@@ -61,6 +61,8 @@ type Config struct {
 	// SealedStreams are the stream ids whose recordings also get a check of each frame's header. It takes the place
 	// of a reserved value of zero, and a Java archive would replay it.
 	SealedStreams []int32
+	// OnLoss is told at the start, before a recording that a crash left with a damaged last frame loses that frame.
+	OnLoss func(streamID int32) error
 	// VerifyAll makes replays demand a checksum in every frame, as for recordings by a Java archive that had them on.
 	VerifyAll bool
 	// SegmentLength is a power of two, by default 128 MiB. A recording with longer terms uses its term length.

@@ -15,6 +15,14 @@ func (s *Server) noteDamage(cause error) {
 	}
 }
 
+func (s *Server) noteLoss(rec *catalog.Recording, end int64) error {
+	s.errors.Record(s.now, fmt.Errorf("recording %d is cut at position %d, where its last frame is damaged", rec.RecordingID, end))
+	if s.cfg.OnLoss == nil {
+		return nil
+	}
+	return s.cfg.OnLoss(rec.StreamID)
+}
+
 // Damage takes the latest place at which any replay has met an unsound frame.
 func (s *Server) Damage() (recordingID, position int64, found bool) {
 	damage := s.damage

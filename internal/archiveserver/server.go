@@ -110,7 +110,7 @@ func (s *Server) openFiles() (err error) {
 	}
 	catalogDir := s.dir
 	catalogDir.Unsynced = s.cfg.CatalogUnsynced
-	if s.catalog, err = catalog.Open(catalogDir, catalog.Options{Create: true, Checksum: s.cfg.Checksum}); err != nil {
+	if s.catalog, err = catalog.Open(catalogDir, catalog.Options{Create: true, Checksum: s.cfg.Checksum, OnLoss: s.noteLoss}); err != nil {
 		return err
 	}
 	for _, fault := range s.catalog.Faults() {

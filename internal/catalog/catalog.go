@@ -37,6 +37,9 @@ type Options struct {
 	Create bool
 	// Checksum is the algorithm for records, which Java's verify expects to be that of the frames.
 	Checksum segment.Checksum
+	// OnLoss is told before Recover cuts a recording at damage, rather than at a torn write.
+	// Its error stops the recovery with nothing cut.
+	OnLoss func(r *Recording, end int64) error
 }
 
 // Catalog is an open catalog.
@@ -44,6 +47,7 @@ type Catalog struct {
 	dir      segment.Dir
 	checksum segment.Checksum
 	faults   []error
+	onLoss   func(*Recording, int64) error
 
 	// The files are nil in a read-only catalog.
 	file, ranges              disk.File
@@ -58,7 +62,7 @@ type Catalog struct {
 
 // Open reads a catalog. Its error matches fs.ErrNotExist when there is none and Create is not set.
 func Open(dir segment.Dir, options Options) (*Catalog, error) {
-	c := &Catalog{dir: dir, checksum: options.Checksum, alignment: defaultAlignment}
+	c := &Catalog{dir: dir, checksum: options.Checksum, onLoss: options.OnLoss, alignment: defaultAlignment}
 	if err := c.open(options); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", c.path(FileName), err), c.Close())
 	}

@@ -53,6 +53,12 @@ const maxSkippedID = 1 << 62
 
 func (c *Catalog) stopAtEnd(segments segment.Dir, r *Recording, bases []int64, now time.Time) ([]string, error) {
 	end, err := segments.FindEnd(r.Layout, bases, r.Durable)
+	if err == nil && c.onLoss != nil {
+		var damaged bool
+		if damaged, err = segments.EndsInDamage(r.Layout, end); damaged {
+			err = c.onLoss(r, end)
+		}
+	}
 	if err == nil {
 		err = segments.SyncBefore(r.Layout, end)
 	}

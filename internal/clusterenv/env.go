@@ -8,9 +8,11 @@ import (
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/codec/clustermark"
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/markfile"
 	"github.com/skein/skein/internal/props"
+	"github.com/skein/skein/internal/votefile"
 )
 
 // None stands for an absent id or position.
@@ -108,6 +110,17 @@ func (e *Env) OpenMark(kind markfile.Kind, header clustermark.MarkFileHeader) (*
 		header.ServicesClusterDir = []byte(servicesDir)
 	}
 	return markfile.Open(e.Env, e.Monitoring.MarkConfig(place, header.Append(nil)))
+}
+
+// MarkLoss is the archive's OnLoss. The member may have acknowledged what its log is about to lose.
+func (e *Env) MarkLoss(streamID int32) error {
+	if streamID != e.LogStream {
+		return nil
+	}
+	if err := disk.MakeDir(e.Disk, e.Dir); err != nil {
+		return err
+	}
+	return votefile.MarkRecovering(e.Disk, e.Dir)
 }
 
 // CompatibleVersions reports whether two semantic versions have the same major part.

@@ -51,6 +51,25 @@ func (d Dir) skipDamage(l Layout, fault int64) (int64, error) {
 	return fault, nil
 }
 
+// EndsInDamage reports that what lies at a recording's end is no torn write, and so may have been
+// reported as recorded. A header lies within one sector, so it is written whole or not at all.
+func (d Dir) EndsInDamage(l Layout, end int64) (bool, error) {
+	r, data := d.NewReader(l, end), make([]byte, maxDataSpan)
+	if err := errors.Join(r.fill(data), r.Close()); err != nil || blank(data[:frame.HeaderLength]) {
+		return false, unlessDamage(err)
+	}
+	if !l.headerAt(data, end) || unsealRun(data[:frame.HeaderLength], frame.HeaderLength) == 0 {
+		return true, nil
+	}
+	span := min(frame.Frame(data).Span(), len(data))
+	for offset := sectorLength - int(end%sectorLength); offset < span; offset += sectorLength {
+		if blank(data[offset:min(offset+sectorLength, span)]) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
 func (l Layout) headerAt(f frame.Frame, position int64) bool {
 	termID, termOffset := frame.Locate(position, l.InitialTermID, l.TermLength)
 	return f.TermOffset() == termOffset && f.TermID() == termID && f.StreamID() == l.StreamID &&

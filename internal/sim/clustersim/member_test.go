@@ -116,11 +116,12 @@ func (m *member) assemble() error {
 		return clusterenv.Env{Env: e, Wiring: wiring, Dir: clusterDir, OwnModule: !s.apart}
 	}
 
+	env := m.env("archive")
 	archive, err := archiveserver.New(archiveserver.Config{
 		Dir: archiveDir, ControlChannel: "aeron:udp?endpoint=" + c.list[m.id].Archive, AllowedHosts: append(c.list.Hosts(), s.consensus.AllowedHosts...),
 		SegmentLength: int32(s.segmentTerms * s.termLength), MaxIOLength: s.maxIOLength, Unsynced: s.unsynced, CatalogUnsynced: s.unsynced,
-		SealedStreams: wiring.RecordedStreams(),
-	}, m.env("archive").Env)
+		SealedStreams: wiring.RecordedStreams(), OnLoss: env.MarkLoss,
+	}, env.Env)
 	if err != nil {
 		return err
 	}

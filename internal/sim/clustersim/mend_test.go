@@ -79,6 +79,22 @@ func TestADamagedLogIsMendedFromAPeer(t *testing.T) {
 	}
 }
 
+func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		rotten, lagging := s.others(s.first)[0], s.others(s.first)[1]
+		s.split(lagging)
+		s.user.exchange(request{Length: 100})
+		s.first.Crash()
+		s.spoilLog(rotten, 1)
+		rotten.Crash()
+		rotten.start()
+		s.Heal()
+		require.False(t, s.within(20*time.Second, func() bool { return s.leader() != nil }))
+		require.True(t, rotten.status.Recovering)
+		rotten.damaged = false
+	})
+}
+
 func TestADamagedSnapshotGivesWayToAnOlderOneOrAPeers(t *testing.T) {
 	for _, snapshots := range []int{1, 2} {
 		play(t, 3, nil, func(s *scene) {
