@@ -234,7 +234,7 @@ func (e *election) nominationDelay() time.Duration {
 		return time.Duration(m.env.Rand.Int64N(int64(m.cfg.ElectionTimeout/2) + 1))
 	}
 	turns := 0
-	switch e.successor() {
+	switch m.successor() {
 	case int64(m.cfg.ID):
 		return 0
 	case none:

@@ -47,8 +47,8 @@ func (m *Module) run(r *routine.Routine) error {
 		if isFinal(err) {
 			return err
 		}
-		if errors.Is(err, errHandedOver) {
-			m.log.Info("handing over", "term", m.term, "position", m.ledger.end)
+		if errors.Is(err, errHandedOver) || errors.Is(err, errSuperseded) && m.successor() != none {
+			m.log.Info("the leader hands over", "term", m.term, "position", m.ledger.end)
 		} else {
 			m.errors.Warn(m.now, fmt.Errorf("new election: %w", err))
 		}
@@ -109,8 +109,6 @@ func (m *Module) takeLeave() {
 func (h *restraint) note(m *Module, led bool, reason error) {
 	served := m.staged.Election == ElectionClosed
 	switch {
-	case errors.Is(reason, errHandedOver):
-		h.standAfter = m.now.Add(m.cfg.ElectionTimeout)
 	case led && (errors.Is(reason, errStalled) || errors.Is(reason, errRecordingStopped) || !served && !errors.Is(reason, errSuperseded)):
 		h.standAfter = m.now.Add(3 * m.cfg.ElectionTimeout)
 		h.giveWayUntil = m.now.Add(2 * deferenceBallots * m.cfg.ElectionTimeout)

@@ -186,12 +186,12 @@ func (l *leader) handOver(t *transfer) bool {
 }
 
 // successor is the member to which the last leader handed over, or none.
-func (e *election) successor() int64 {
-	if own := e.m.stance(); own.successor != none {
+func (m *Module) successor() int64 {
+	if own := m.stance(); own.successor != none {
 		return own.successor
 	}
-	for _, p := range e.m.peers.all {
-		if e.m.isLiveKin(p) && p.pulse.term == e.m.term && p.pulse.successor != none {
+	for _, p := range m.peers.all {
+		if m.isLiveKin(p) && p.pulse.term == m.term && p.pulse.successor != none {
 			return p.pulse.successor
 		}
 	}
