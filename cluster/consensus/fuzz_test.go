@@ -50,6 +50,23 @@ func FuzzResponseChannel(f *testing.F) {
 	})
 }
 
+func FuzzPulse(f *testing.F) {
+	sound := pulse{version: pulseVersion, capabilities: pulseCapabilities, digests: []int64{1, 2}}
+	sound.snapshot.Services = []int64{3}
+	fuzztest.Seed(f, sound.append(nil), 256)
+	f.Fuzz(func(t *testing.T, message []byte) {
+		var heard, again pulse
+		var err error
+		fuzztest.Bounded(t, len(message), func() { err = heard.decode(message) })
+		if err != nil {
+			require.ErrorIs(t, err, errNoPulse)
+			return
+		}
+		require.NoError(t, again.decode(heard.append(nil)))
+		require.Equal(t, heard, again)
+	})
+}
+
 // FuzzSnapshotAndLog loads a snapshot, applies entries, and then needs the state to survive a snapshot of its own.
 func FuzzSnapshotAndLog(f *testing.F) {
 	const first = math.MinInt64

@@ -93,6 +93,6 @@ func isInnerStream(w *clusterenv.Wiring, id int32) bool {
 	archiveResponses := 120 + 100*w.ClusterID
 	return id >= archiveResponses && id <= archiveResponses+clusterenv.MaxServices || slices.Contains([]int32{
 		w.ServiceStream, w.ModuleStream, w.ReplayStream, w.ServiceSnapshotStream, w.ModuleSnapshotStream,
-		w.LogStream, w.IngressStream, w.ConsensusStream, w.ArchiveStream,
+		w.LogStream, w.IngressStream, w.ConsensusStream, w.ConsensusStream + kinStreamOffset, w.ArchiveStream,
 	}, id)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/skein/skein/internal/clusterclient"
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/fuzztest"
+	"github.com/skein/skein/internal/handover"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -20,8 +21,9 @@ func FuzzEgress(f *testing.F) {
 		&clustermsg.NewLeaderEvent{ClusterSessionID: sessionID, LeadershipTermID: 1, LeaderMemberID: 1, IngressEndpoints: []byte(endpoints)},
 		&clustermsg.SessionEvent{ClusterSessionID: sessionID, Code: clustermsg.EventCodeClosed, Detail: []byte("\n")},
 		&clustermsg.AdminResponse{ClusterSessionID: sessionID},
+		&handover.Notice{SessionID: sessionID},
 	} {
-		for damaged := range fuzztest.Damaged(fuzztest.Join(message), 36) {
+		for damaged := range fuzztest.Damaged(fuzztest.Join(message), 44) {
 			f.Add(damaged, len(damaged)%2 == 0)
 		}
 	}

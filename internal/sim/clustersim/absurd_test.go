@@ -127,7 +127,8 @@ func TestNothingThatAStrangerSendsDisturbsTheClusterOrItsClient(t *testing.T) {
 		var babblers []babbler
 		for _, m := range s.list {
 			babblers = append(babblers, s.babbler(stranger, toEndpoint(m.Ingress), 101),
-				s.babbler(stranger, toEndpoint(m.Consensus), 108), s.babbler(stranger, toEndpoint(m.Archive), 10))
+				s.babbler(stranger, toEndpoint(m.Consensus), 108), s.babbler(stranger, toEndpoint(m.Consensus), 10108),
+				s.babbler(stranger, toEndpoint(m.Archive), 10))
 		}
 		// A client takes whoever names its session for the cluster.
 		toClient := s.babbler(stranger, toEndpoint(egress), 102)
@@ -216,9 +217,9 @@ func TestAClientCannotHaveTheLeaderSendIntoAMembersStreamsOrBindItsPorts(t *test
 		b, other, own := s.babbler(s.outside, toEndpoint(s.list[s.first.id].Ingress), 101), s.list[s.others(s.first)[0].id], s.list[s.first.id]
 		s.pass(10 * time.Second)
 		before := s.first.Driver().Resources()
-		streams := []int32{108, 101, 10, 100, 7, 8}
+		streams := []int32{108, 10108, 101, 10, 100, 7, 8}
 		for i, params := range []string{
-			other.Consensus, other.Ingress, other.Archive, "n1:40000", "outside:1|control=" + own.Log, "outside:1|interface=" + own.Catchup + "/24",
+			other.Consensus, other.Consensus, other.Ingress, other.Archive, "n1:40000", "outside:1|control=" + own.Log, "outside:1|interface=" + own.Catchup + "/24",
 		} {
 			b.say((&clustermsg.SessionConnectRequest{ResponseStreamID: streams[i], ResponseChannel: []byte(toEndpoint(params))}).Append(nil))
 		}
