@@ -73,7 +73,7 @@ func blank() *native { return &native{context: new(C.aeron_driver_context_t)} }
 
 func settings(n *native) []setting {
 	return slices.Concat(storageSettings(n.context), streamSettings(n.context), timeSettings(n.context),
-		networkSettings(n), resolverSettings(n), threadSettings(n))
+		networkSettings(n), resolverSettings(n), threadSettings(n), classSettings())
 }
 
 func (n *native) apply(set *props.Set) {

@@ -14,7 +14,7 @@ var affinityNames = []string{"aeron.conductor.cpu.affinity", "aeron.receiver.cpu
 // javaIdleStrategies gives the C driver's names for Agrona's classes.
 var javaIdleStrategies = map[string]string{
 	"BackoffIdleStrategy": "backoff", "BusySpinIdleStrategy": "spin", "NoOpIdleStrategy": "noop",
-	"YieldingIdleStrategy": "yield", "SleepingIdleStrategy": "sleep-ns",
+	"YieldingIdleStrategy": "yield", "SleepingIdleStrategy": "sleep-ns", "SleepingMillisIdleStrategy": "sleep-ms",
 }
 
 // threadNames returns the settings of which any one asks for Aeron's own threads in place of Skein's loop.
@@ -43,9 +43,13 @@ func threadSettings(n *native) []setting {
 				if alias, ok := javaIdleStrategies[strings.TrimPrefix(strategy, "org.agrona.concurrent.")]; ok {
 					strategy = alias
 				}
+				if strategy == "sleep-ms" { // which the C driver lacks
+					strategy = "sleep-ns"
+					setArguments(n.cString(set.String(name+".init.args", "1ms")))
+				}
 				if setStrategy(n.cString(strategy)) < 0 {
 					C.aeron_err_clear()
-					set.Reject(name, "backoff, yield, spin, noop or sleep-ns, with "+name+".init.args to suit")
+					set.Reject(name, "backoff, yield, spin, noop, sleep-ns or sleep-ms, with "+name+".init.args to suit")
 				}
 			}))
 	}
