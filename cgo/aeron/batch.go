@@ -14,7 +14,7 @@ import "github.com/skein/skein/internal/msgqueue"
 type Batch = msgqueue.Queue
 
 // OfferBatch offers each message of a batch in turn, with one crossing into C, which makes short messages
-// several times cheaper. It removes those that were sent and returns their number. With an error, such as
+// cheaper on a shared publication. It removes those that were sent and returns their number. With an error, such as
 // ErrBackPressured, the batch starts with the message that met it.
 func (p *Publication) OfferBatch(batch *Batch) (int, error) {
 	packed := msgqueue.Packed(batch)

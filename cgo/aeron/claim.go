@@ -35,18 +35,17 @@ func (p *Publication) Claim(length int) (Claim, error) {
 	if !p.enter() {
 		return Claim{}, p.closedError()
 	}
-	result := C.skein_claim(p.handle(), C.size_t(length))
-	if result.value < 0 {
-		_, err := p.leave(result)
-		return Claim{}, err
+	f, end := p.reserve(frame.HeaderLength + length)
+	if f == nil {
+		result := C.skein_claim(p.handle(), C.size_t(length))
+		if result.value < 0 {
+			_, err := p.leave(result)
+			return Claim{}, err
+		}
+		f, end = unsafe.Slice((*byte)(result.pointer), frame.HeaderLength+length), int64(result.value)
 	}
 	p.state.Add(oneClaim - oneCall)
-	return Claim{
-		Payload:     unsafe.Slice((*byte)(unsafe.Add(result.pointer, frame.HeaderLength)), length),
-		Position:    int64(result.value),
-		publication: p,
-		header:      (*[frame.HeaderLength]byte)(result.pointer),
-	}, nil
+	return Claim{Payload: f[frame.HeaderLength:], Position: end, publication: p, header: (*[frame.HeaderLength]byte)(f)}, nil
 }
 
 // SetReserved sets the value that subscribers get from Header.Reserved.

@@ -162,9 +162,21 @@ static bool is_exclusive(void *publication) {
     return type_of(publication) == AERON_CLIENT_MANAGED_RESOURCE_TYPE_EXCLUSIVE_PUBLICATION;
 }
 
+// An exclusive publication keeps a copy of its tail, which frames written from Go leave behind.
+static void *caught_up(uintptr_t handle) {
+    aeron_exclusive_publication_t *publication = (void *)handle;
+    if (is_exclusive(publication)) {
+        uint32_t tail = (uint32_t)publication->log_meta_data->term_tail_counters[publication->active_partition_index];
+        if (tail <= (uint32_t)publication->term_buffer_length) {
+            publication->term_offset = (int32_t)tail;
+        }
+    }
+    return publication;
+}
+
 skein_result skein_offer(uintptr_t publication, const uint8_t *head, size_t head_length,
                          const uint8_t *body, size_t body_length) {
-    void *to = (void *)publication;
+    void *to = caught_up(publication);
     aeron_iovec_t parts[2] = {{(uint8_t *)head, head_length}, {(uint8_t *)body, body_length}};
     aeron_iovec_t *first = head_length > 0 ? parts : parts + 1;
     size_t count = (head_length > 0) + (body_length > 0);
@@ -175,7 +187,7 @@ skein_result skein_offer(uintptr_t publication, const uint8_t *head, size_t head
 // Each message follows its length in four bytes. It stops before one that is too long, for Go to explain.
 skein_result skein_offer_batch(uintptr_t publication, const uint8_t *packed, size_t length, size_t max_message,
                                size_t *count, size_t *taken) {
-    void *to = (void *)publication;
+    void *to = caught_up(publication);
     const bool exclusive = is_exclusive(to);
     int64_t position = 0;
     for (uint32_t size; *taken < length; *taken += sizeof size + size, ++*count) {
@@ -190,7 +202,7 @@ skein_result skein_offer_batch(uintptr_t publication, const uint8_t *packed, siz
 }
 
 skein_result skein_claim(uintptr_t publication, size_t length) {
-    void *to = (void *)publication;
+    void *to = caught_up(publication);
     aeron_buffer_claim_t claim = {0};
     int64_t position = is_exclusive(to) ? aeron_exclusive_publication_try_claim(to, length, &claim)
                                         : aeron_publication_try_claim(to, length, &claim);
@@ -198,9 +210,9 @@ skein_result skein_claim(uintptr_t publication, size_t length) {
 }
 
 skein_result skein_offer_block(uintptr_t publication, const uint8_t *block, size_t length) {
-    return written(aeron_exclusive_publication_offer_block((void *)publication, block, length), NULL);
+    return written(aeron_exclusive_publication_offer_block(caught_up(publication), block, length), NULL);
 }
 
 skein_result skein_append_padding(uintptr_t publication, size_t length) {
-    return written(aeron_exclusive_publication_append_padding((void *)publication, length), NULL);
+    return written(aeron_exclusive_publication_append_padding(caught_up(publication), length), NULL);
 }

@@ -101,11 +101,22 @@ func (p *Publication) Offer(message []byte) (int64, error) { return p.OfferPair(
 
 // OfferPair sends head and body, either of which may be empty, as one message.
 func (p *Publication) OfferPair(head, body []byte) (int64, error) {
-	if err := checkLength("message", len(head)+len(body), p.info.MaxMessageLength); err != nil {
-		return 0, err
+	if length := len(head) + len(body); length > p.info.MaxMessageLength {
+		return 0, checkLength("message", length, p.info.MaxMessageLength)
+	}
+	if p.kind == kindExclusive {
+		if end := p.appendFrame(head, body); end > 0 {
+			return end, nil
+		}
 	}
 	if !p.enter() {
 		return 0, p.closedError()
+	}
+	if p.kind != kindExclusive {
+		if end := p.appendFrame(head, body); end > 0 {
+			p.state.Add(-oneCall)
+			return end, nil
+		}
 	}
 	return p.leave(C.skein_offer(p.handle(), cBytes(head), C.size_t(len(head)), cBytes(body), C.size_t(len(body))))
 }
