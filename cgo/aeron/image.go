@@ -42,6 +42,7 @@ type Image struct {
 	revoked  bool
 
 	messages *assembler
+	fetched  byte
 }
 
 const (
@@ -165,7 +166,7 @@ func (im *Image) read(limit int64, maxBytes, maxFrames int, consume func(block [
 		return 0
 	}
 	end, starts := frame.Align(length), int(min(int64(len(term)), limit-position))
-	for room := min(maxBytes, len(term)); end < starts && maxFrames > 1; {
+	for room, warm, short := min(maxBytes, len(term)), 0, 0; end < starts && maxFrames > 1; {
 		if length = lengthAt(term, end); end >= room || !fits(length, room-end) {
 			break
 		}
@@ -174,8 +175,29 @@ func (im *Image) read(limit int64, maxBytes, maxFrames int, consume func(block [
 		for end, maxFrames = end+span, maxFrames-1; end < starts && maxFrames > 1 && end+span <= room && lengthAt(term, end) == length; maxFrames-- {
 			end += span
 		}
+		// Among short frames of mixed lengths each read waits for the last, so fetch their memory all at once.
+		if short++; span > shortFrame {
+			short = 0
+		} else if short > 2 && end >= warm {
+			warm = min(end+fetchAhead, room)
+			im.fetched += fetch(term[end:warm])
+		}
 	}
 	return min(max(consume(term[:end:end]), 0), end) &^ imageFlags
+}
+
+const (
+	cacheLine  = 64
+	shortFrame = 12 * cacheLine
+	fetchAhead = 64 * cacheLine
+)
+
+// fetch brings memory into the cache. The caller must keep the result, or the compiler drops the reads.
+func fetch(memory []byte) (sum byte) {
+	for i := 0; i < len(memory); i += cacheLine {
+		sum += memory[i]
+	}
+	return sum
 }
 
 // lengthAt loads a frame's length, which its writer stores last.

@@ -9,6 +9,7 @@
 
 // Up to this many bytes are sent without asking the socket for room.
 #define SMALL_BATCH_BYTES 8192
+#define PREFETCH_DISTANCE 2048
 
 // Returns how many bytes the socket can take for each destination. The kernel charges up to twice their length.
 static int64_t socket_room(const aeron_send_channel_endpoint_t *endpoint)
@@ -52,6 +53,11 @@ static bool send_next_batch(skein_hook_t *hook, aeron_network_publication_t *pub
     {
         datagrams[count++] = (struct iovec){ .iov_base = start + taken, .iov_len = (size_t)length };
         taken += length + padding;
+        // Finding each frame waits for the one before, and the kernel will read all this anyway.
+        for (int32_t ahead = 0; count > 1 && ahead < length; ahead += AERON_CACHE_LINE_LENGTH)
+        {
+            __builtin_prefetch(start + taken + PREFETCH_DISTANCE + ahead);
+        }
     }
     if (0 == count)
     {

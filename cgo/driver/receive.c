@@ -3,6 +3,7 @@
 #include <netinet/udp.h>
 #include <string.h>
 
+#include "aeron_publication_image.h"
 #include "hook.h"
 
 typedef struct control
@@ -31,6 +32,24 @@ static bool conductor_is_swamped(skein_hook_t *hook)
     }
     aeron_mpsc_rb_t *queue = &hook->driver->context->conductor_command_queue;
     return (size_t)aeron_mpsc_rb_size(queue) > queue->capacity / 2;
+}
+
+// Aeron reads the place of each datagram before it writes there. Fetching a run's places at once saves a wait for each.
+static void prefetch_places(aeron_udp_channel_transport_t *transport, const uint8_t *run, size_t length, size_t size)
+{
+    const aeron_data_header_t *first = (const aeron_data_header_t *)run;
+    const aeron_publication_image_t *image = size >= sizeof(*first) && 0 == size % AERON_FRAME_ALIGNMENT ?
+        skein_find_image(transport, first->stream_id, first->session_id) : NULL;
+    if (NULL == image)
+    {
+        return;
+    }
+    const uint32_t terms = (uint32_t)first->term_id - (uint32_t)image->initial_term_id;
+    const uint8_t *term = image->mapped_raw_log->term_buffers[terms % AERON_LOGBUFFER_PARTITION_COUNT].addr;
+    for (size_t at = 0; at + sizeof(*first) <= length; at += size)
+    {
+        __builtin_prefetch(term + (((const aeron_data_header_t *)(run + at))->term_offset & image->term_length_mask), 1);
+    }
 }
 
 // Looks at a datagram on its way to Aeron, which checks it in full.
@@ -91,6 +110,11 @@ int skein_transport_receive(
     {
         struct msghdr *message = &messages[i].msg_hdr;
         const size_t length = messages[i].msg_len, size = datagram_size(&messages[i]);
+        if (size < length && socket->coalesces)
+        {
+            skein_count(&socket->hook->coalesced_reads);
+            prefetch_places(transport, message->msg_iov->iov_base, length, size);
+        }
         for (size_t at = 0; at < length; at += size)
         {
             uint8_t *datagram = (uint8_t *)message->msg_iov->iov_base + at;
@@ -98,10 +122,6 @@ int skein_transport_receive(
             inspect(
                 transport->data_paths, transport, agent, transport->dispatch_clientd, transport->destination_clientd,
                 datagram, datagram_length, message->msg_name, NULL);
-        }
-        if (size < length)
-        {
-            skein_count(&socket->hook->coalesced_reads);
         }
         *bytes_received += (int64_t)length;
     }
