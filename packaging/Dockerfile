@@ -6,7 +6,6 @@
 FROM scratch AS skein
 
 FROM golang:1.26-trixie AS build
-# hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends uuid-dev libbsd-dev && rm -rf /var/lib/apt/lists/*
 COPY --from=skein / /opt/skein/
 WORKDIR /src
