@@ -33,7 +33,7 @@ func (m *Member) serveHTTP(l *loop.Loop, r *loop.Runner, p *plan) error {
 	}
 	watched := monitor.Member{ClusterID: p.wiring.ClusterID, ID: int32(p.seat.ID), Counters: l.Client().Counters()}
 	if p.hasModule {
-		watched.Status, watched.Alive = m.Status, func() error { return checkStamp(p.dir) }
+		watched.Status, watched.Alive = m.Status, func() error { return checkStamp(p.dir, time.Now()) }
 	} else {
 		// A service may stay in a callback for as long as it likes, so silence says nothing.
 		var started atomic.Bool
@@ -55,9 +55,10 @@ func (m *Member) serveHTTP(l *loop.Loop, r *loop.Runner, p *plan) error {
 }
 
 // checkStamp goes by the mark file, which the module stamps each second for as long as its loop and its disk work.
-func checkStamp(dir string) error {
+// There is no stamp for the moment in which one module replaces another.
+func checkStamp(dir string, now time.Time) error {
 	mark, err := markfile.Read(disk.OS, markfile.Place{Kind: markfile.ConsensusModule, Dir: dir})
-	if err == nil && !mark.Fresh(time.Now()) {
+	if err == nil && !mark.Activity.IsZero() && !mark.Fresh(now) {
 		err = fmt.Errorf("the member's loop or disk has stood still for more than %v", markfile.LivenessTimeout)
 	}
 	return err

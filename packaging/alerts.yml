@@ -12,11 +12,15 @@ groups:
         for: 15s
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.job }} has no leader, and takes no messages" }
+      - alert: SkeinSnapshotsDiverged
+        expr: skein_diverged_position_bytes > 0
+        labels: { severity: critical }
+        annotations: { summary: "the members of {{ $labels.job }} took different snapshots at one log position" }
       - alert: SkeinMemberNotReady
         expr: skein_ready == 0
         for: 5m
         labels: { severity: warning }
-        annotations: { summary: "{{ $labels.instance }} neither leads nor follows" }
+        annotations: { summary: "{{ $labels.instance }} is in an election, or recovering" }
       - alert: SkeinMemberBehind
         # Members are scraped at different moments, so compare with where the cluster was a minute ago.
         expr: skein_commit_position_bytes < on (job) group_left () max by (job) (skein_commit_position_bytes offset 1m)

@@ -22,7 +22,7 @@ spec:
   serviceName: skein
   # The member list below is the cluster's size. Scaling does not change it.
   replicas: 3
-  # No member is ready alone. Updates still go one at a time.
+  # A new cluster needs all its members once, and none is ready alone. Updates still go one at a time.
   podManagementPolicy: Parallel
   minReadySeconds: 5
   selector:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/clustertool"
 	"github.com/skein/skein/internal/recorded"
 )
@@ -79,6 +80,7 @@ var clusterVerbs = []clusterVerb{
 
 	{name: "list-members", group: needsRunning, run: waiting((*clustertool.Tool).ListMembers), short: "List the members, and say who leads"},
 	{name: "is-leader", group: needsRunning, run: waiting((*clustertool.Tool).IsLeader), short: "Exit with status 0 only if the member leads"},
+	{name: "transfer", optional: "MEMBER-ID", group: needsRunning, run: transfer, short: "Have the leader hand over to another member"},
 	{name: "snapshot", group: needsRunning, run: steering(clustertool.TakeSnapshot), short: "Have every member take a snapshot"},
 	{name: "suspend", group: needsRunning, asks: true, run: steering(clustertool.Suspend), short: "Stop appending to the log"},
 	{name: "resume", group: needsRunning, run: steering(clustertool.Resume), short: "Carry on after suspend"},
@@ -106,6 +108,17 @@ func recoveryPlan(_ context.Context, t *clustertool.Tool, more []string) error {
 		return fmt.Errorf("service count %q: must be a whole number from 0 to 127", more[0])
 	}
 	return t.RecoveryPlan(int(count))
+}
+
+func transfer(ctx context.Context, t *clustertool.Tool, more []string) error {
+	if len(more) == 0 {
+		return t.Transfer(ctx, consensus.AnyMember)
+	}
+	id, err := strconv.ParseUint(more[0], 10, 31)
+	if err != nil {
+		return fmt.Errorf("%q: must be a member's id", more[0])
+	}
+	return t.Transfer(ctx, int32(id))
 }
 
 func backupQuery(ctx context.Context, t *clustertool.Tool, more []string) error {

@@ -23,7 +23,7 @@ func statusCommand() *cobra.Command {
 
 A target is the address that a member was given with --http, or the directory of
 a member on this host, Skein's or Java's. The exit status is 0 only if every
-member answers and has finished its election.`,
+member answers, has finished its election and is not recovering.`,
 		Example: "  skein status node0:9400 node1:9400 node2:9400 --watch\n  skein status /var/lib/orders --json",
 		Args:    withUsage(cobra.MinimumNArgs(1)),
 	}

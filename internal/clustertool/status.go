@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -19,12 +20,13 @@ import (
 	"github.com/skein/skein/internal/markfile"
 	"github.com/skein/skein/internal/monitor"
 	"github.com/skein/skein/internal/recorded"
+	"github.com/skein/skein/internal/votefile"
 )
 
 // maxAnswer bounds what is read from an address that may be anything but a member's.
 const maxAnswer = 64 << 10
 
-// ErrNotReady says that some member did not answer, or is in an election.
+// ErrNotReady says that some member did not answer, is in an election or is recovering.
 var ErrNotReady = errors.New("not every member is ready")
 
 // Sighting is what one member said, or why it said nothing.
@@ -79,22 +81,32 @@ func (s *Sighting) measureLag(all []Sighting) {
 }
 
 func writeSightings(w io.Writer, seen []Sighting) {
-	console.Row(w, "TARGET", "ID", "ROLE", "TERM", "LEADER", "COMMIT", "LAG", "SESSIONS", "ERRORS", "STATE")
+	console.Row(w, "TARGET", "ID", "ROLE", "TERM", "LEADER", "START", "COMMIT", "LAG", "SESSIONS", "ERRORS", "STATE")
 	for _, s := range seen {
 		if s.Report == nil {
-			console.Row(w, s.Target, "-", "-", "-", "-", "-", "-", "-", "-", s.Failure)
+			console.Row(w, s.Target, "-", "-", "-", "-", "-", "-", "-", "-", "-", s.Failure)
 			continue
 		}
-		console.Row(w, s.Target, s.MemberID, s.Role, known(s.Term, s.Term), known(int64(s.LeaderID), s.LeaderID), known(s.Commit, s.Commit),
-			known(s.Lag, console.Size(s.Lag)), s.Sessions, s.Errors.Total(), describeState(s.Report))
+		console.Row(w, s.Target, s.MemberID, s.Role, known(s.Term, s.Term), known(int64(s.LeaderID), s.LeaderID),
+			known(s.LogStart, s.LogStart), known(s.Commit, s.Commit), known(s.Lag, console.Size(s.Lag)), s.Sessions, s.Errors.Total(), describeState(s.Report))
 	}
 }
 
 func describeState(r *monitor.Report) string {
-	if !r.Ready {
-		return "election: " + r.Election
+	state := r.State
+	if r.Election != consensus.ElectionClosed.String() {
+		state = "election: " + r.Election
 	}
-	return r.State
+	if r.Recovering {
+		state += ", recovering"
+	}
+	if r.ToFetch > 0 {
+		state += fmt.Sprintf(", fetched %s of %s", console.Size(r.Fetched), console.Size(r.ToFetch))
+	}
+	if r.DivergedAt > 0 {
+		state += fmt.Sprint(", snapshots DIVERGED at ", r.DivergedAt)
+	}
+	return state
 }
 
 // known writes a dash for a negative value.
@@ -163,6 +175,8 @@ func (t *Tool) report(ctx context.Context) (report *monitor.Report, err error) {
 		counters := monitor.Read(l.client.Counters()).OfCluster(l.ClusterID)
 		status := counters.Status()
 		status.LeaderID, status.AppendPosition = int(leader), counters.Recorded(entries.RecordingID())
+		_, err = os.Stat(filepath.Join(t.Dir, votefile.RecoveringName))
+		status.Recovering = err == nil && !l.mark.Foreign
 		report = new(monitor.NewReport(l.ClusterID, l.MemberID, status, counters))
 		return nil
 	})

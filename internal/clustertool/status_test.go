@@ -40,8 +40,10 @@ func TestWhateverATargetAnswersTakesOneEscapedLine(t *testing.T) {
 	for want, target := range map[string]string{
 		`election: a\x1b[2J\nb`:        answering(t, http.StatusOK, `{"role":"follower","electionState":"a\u001b[2J\nb"}`),
 		`HTTP status 503: a\x1b[2J\nb`: answering(t, http.StatusServiceUnavailable, "a\x1b[2J\nb"),
-		"not a member's status":        "http://" + answering(t, http.StatusOK, "{}") + "/",
-		"is not a cluster directory":   t.TempDir(),
+		"election: CANVASS, recovering, fetched 1.0 KiB of 4.0 KiB, snapshots DIVERGED at 96": answering(t, http.StatusOK,
+			`{"role":"follower","electionState":"CANVASS","recovering":true,"fetchedBytes":1024,"bytesToFetch":4096,"divergedPosition":96}`),
+		"not a member's status":      "http://" + answering(t, http.StatusOK, "{}") + "/",
+		"is not a cluster directory": t.TempDir(),
 	} {
 		var out strings.Builder
 		assert.ErrorIs(t, Status(t.Context(), &console.Console{Out: &out}, []string{target}, time.Minute), ErrNotReady)

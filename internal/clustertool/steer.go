@@ -92,13 +92,20 @@ func (t *Tool) Steer(ctx context.Context, action Action) error {
 	})
 }
 
+func (l *live) checkLeads(ctx context.Context) error {
+	if l.leads() {
+		return nil
+	}
+	answer, err := l.ask(ctx)
+	if err != nil || answer.LeaderMemberID == l.MemberID || answer.LeaderMemberID < 0 {
+		return errors.Join(fmt.Errorf("%s is %w, or is in an election", l.name(), ErrNotLeader), err)
+	}
+	return fmt.Errorf("%s is %w: ask member %d", l.name(), ErrNotLeader, answer.LeaderMemberID)
+}
+
 func (l *live) checkReady(ctx context.Context, action Action) error {
-	if !l.leads() {
-		answer, err := l.ask(ctx)
-		if err != nil || answer.LeaderMemberID == l.MemberID || answer.LeaderMemberID < 0 {
-			return errors.Join(fmt.Errorf("%s is %w, or is in an election", l.name(), ErrNotLeader), err)
-		}
-		return fmt.Errorf("%s is %w: ask member %d", l.name(), ErrNotLeader, answer.LeaderMemberID)
+	if err := l.checkLeads(ctx); err != nil {
+		return err
 	}
 	needed := monitor.Active
 	if action == Resume {

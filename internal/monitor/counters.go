@@ -13,9 +13,7 @@ const (
 	systemCounter     = 0
 	recordingPosition = 100
 	archiveErrors     = 101
-	archiveMaxWrite   = 105
 	archiveWritten    = 106
-	archiveWriteTime  = 107
 	archiveRead       = 109
 	archiveReplays    = 112
 )

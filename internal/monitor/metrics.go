@@ -49,8 +49,8 @@ func (s scrape) total(name, help string, value int64, part ...string) {
 	s.send(prometheus.CounterValue, name+"_total", help, float64(value), part)
 }
 
-func (s scrape) longest(name, help string, nanos Counters, part ...string) {
-	s.send(prometheus.GaugeValue, name+"_max_seconds", help, time.Duration(nanos.most(0)).Seconds(), part)
+func (s scrape) longest(name, help string, nanos Counters, part string) {
+	s.send(prometheus.GaugeValue, name+"_max_seconds", help, time.Duration(nanos.most(0)).Seconds(), []string{part})
 }
 
 func flag(holds bool) int64 {
@@ -69,6 +69,11 @@ func (s scrape) module(status consensus.Status, cs Counters) {
 	s.gauge("module_state", "0 starting, 1 active, 2 suspended, 3 in a snapshot, more when stopping.", cs.ofType(clusterenv.CounterModuleState).most(0))
 	s.gauge("append_position_bytes", "The end of this member's recorded log.", status.AppendPosition)
 	s.gauge("commit_position_bytes", "How much of the log is committed and released to the services.", status.CommitPosition)
+	s.gauge("log_start_position_bytes", "Where the recorded log begins; above 0 once it has been purged.", status.LogStart)
+	s.gauge("recovering", "1 from a start on a new directory until this member has caught up.", flag(status.Recovering))
+	s.gauge("fetch_done_bytes", "How much of a peer's snapshot this member has copied.", status.Fetched)
+	s.gauge("fetch_size_bytes", "The size of the snapshot that is being copied, or 0.", status.ToFetch)
+	s.gauge("diverged_position_bytes", "The last log position at which members' snapshots differed, or 0.", status.DivergedAt)
 	s.gauge("sessions", "Open client sessions.", int64(len(cs.ofType(clusterenv.CounterSession))))
 	s.total("session_timeouts", "Sessions closed for silence.", cs.ofType(clusterenv.CounterClientTimeouts).sum())
 	s.total("elections", "Elections that this member has entered.", cs.ofType(clusterenv.CounterElections).sum())
@@ -95,8 +100,6 @@ func (s scrape) parts(cs Counters) {
 
 func (s scrape) archive(cs Counters) {
 	s.total("archive_written_bytes", "Bytes recorded.", cs.ofType(archiveWritten).sum())
-	s.send(prometheus.CounterValue, "archive_write_seconds_total", "Time spent writing.", time.Duration(cs.ofType(archiveWriteTime).sum()).Seconds(), nil)
-	s.longest("archive_write", "The longest write.", cs.ofType(archiveMaxWrite))
 	s.total("archive_read_bytes", "Bytes replayed.", cs.ofType(archiveRead).sum())
 	s.gauge("archive_replays", "Replays in progress.", cs.ofType(archiveReplays).sum())
 }

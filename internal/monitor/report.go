@@ -4,6 +4,8 @@
 package monitor
 
 import (
+	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/skein/skein/cluster/consensus"
@@ -14,7 +16,7 @@ import (
 type Report struct {
 	ClusterID int32 `json:"clusterId"`
 	MemberID  int32 `json:"memberId"`
-	// Ready says that the member's election is over, so that it leads or follows.
+	// Ready says that the member's election is over and it is not recovering, so that another may be stopped.
 	Ready    bool   `json:"ready"`
 	Role     string `json:"role"`
 	Election string `json:"electionState"`
@@ -23,6 +25,13 @@ type Report struct {
 	LeaderID int32  `json:"leaderMemberId"`
 	Append   int64  `json:"appendPosition"`
 	Commit   int64  `json:"commitPosition"`
+
+	// These are as in [consensus.Status].
+	LogStart   int64 `json:"logStartPosition"`
+	Recovering bool  `json:"recovering"`
+	Fetched    int64 `json:"fetchedBytes"`
+	ToFetch    int64 `json:"bytesToFetch"`
+	DivergedAt int64 `json:"divergedPosition"`
 
 	Sessions  int64  `json:"sessions"`
 	Elections int64  `json:"elections"`
@@ -60,7 +69,6 @@ func (s ModuleState) String() string {
 }
 
 // Status is as much of a member's status as one cluster's counters tell, whether Skein or Java writes them.
-// They hold neither the leader nor the append position.
 func (cs Counters) Status() consensus.Status {
 	return consensus.Status{
 		Role:           consensus.Role(cs.ofType(clusterenv.CounterRole).most(0)),
@@ -68,16 +76,27 @@ func (cs Counters) Status() consensus.Status {
 		Term:           cs.ofType(clusterenv.CounterTermID).most(clusterenv.None),
 		CommitPosition: cs.ofType(clusterenv.CounterCommitPosition).most(clusterenv.None),
 		Snapshots:      cs.ofType(clusterenv.CounterSnapshots).sum(),
-		LeaderID:       clusterenv.None, AppendPosition: clusterenv.None,
+		LeaderID:       clusterenv.None, AppendPosition: clusterenv.None, LogStart: clusterenv.None, DivergedAt: clusterenv.None,
 	}
+}
+
+func checkServing(s consensus.Status) error {
+	switch {
+	case s.Recovering:
+		return errors.New("recovering: the directory is new, and the member has not caught up")
+	case s.Election != consensus.ElectionClosed:
+		return fmt.Errorf("in an election, at %v", s.Election)
+	}
+	return nil
 }
 
 // NewReport joins a member's status with its cluster's counters.
 func NewReport(clusterID, memberID int32, s consensus.Status, cs Counters) Report {
 	return Report{
-		ClusterID: clusterID, MemberID: memberID, Ready: s.Election == consensus.ElectionClosed,
+		ClusterID: clusterID, MemberID: memberID, Ready: checkServing(s) == nil,
 		Role: s.Role.String(), Election: s.Election.String(), State: ModuleState(cs.ofType(clusterenv.CounterModuleState).most(0)).String(),
 		Term: s.Term, LeaderID: int32(s.LeaderID), Append: s.AppendPosition, Commit: s.CommitPosition,
+		LogStart: s.LogStart, Recovering: s.Recovering, Fetched: s.Fetched, ToFetch: s.ToFetch, DivergedAt: s.DivergedAt,
 		Sessions: int64(len(cs.ofType(clusterenv.CounterSession))), Elections: cs.ofType(clusterenv.CounterElections).sum(), Snapshots: s.Snapshots,
 		Errors: Errors{
 			Module: cs.ofType(clusterenv.CounterModuleErrors).sum(), Services: cs.ofType(clusterenv.CounterServiceErrors).sum(),

@@ -44,8 +44,8 @@ func (m Member) ready() error {
 		if !m.Started() {
 			return errors.New("the services are starting")
 		}
-	} else if step := m.Status().Election; step != consensus.ElectionClosed {
-		return fmt.Errorf("in an election, at %v", step)
+	} else if err := checkServing(m.Status()); err != nil {
+		return err
 	}
 	return m.Alive()
 }

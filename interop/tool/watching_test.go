@@ -121,6 +121,8 @@ func TestStatusStatAndLogReadEitherKindsDirectory(t *testing.T) {
 		k.await("timer id=1", "log")
 		k.await("service-message", "log")
 
+		assert.Contains(t, k.fails("transfer"), map[bool]string{true: "is Java's", false: "no member can take over"}[m.java])
+
 		m.call(tally.Spoil, 1, 0)
 		k.fails("snapshot")
 		testenv.Await(t, "the error to be counted", func() bool { return awaitReady(t, m.dir)[0].Errors.Services > 0 })
@@ -148,6 +150,7 @@ func TestEndpointsFollowAClusterThroughLosingItsQuorum(t *testing.T) {
 	}
 	testenv.Await(t, "directory and endpoint to agree", func() bool {
 		both := awaitReady(t, c.Dir(leader), addresses[leader])
+		both[0].LogStart, both[0].DivergedAt = 0, 0 // which only the endpoint knows
 		return *both[0].Report == *both[1].Report
 	})
 
