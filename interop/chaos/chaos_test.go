@@ -56,8 +56,8 @@ func runChaos(t *testing.T, javaMembers func(seed uint64) int) {
 
 	tallies := map[string]tally{}
 	defer func() { s.report(tallies) }()
-	// Faults are dealt from a shuffled deck, so that every kind comes soon.
-	var deck []fault
+	// Faults are dealt from a deck, so that every kind comes soon. It is in order the first time.
+	deck := chosen
 	for end := time.Now().Add(*duration); time.Now().Before(end); deck = deck[1:] {
 		if len(deck) == 0 {
 			deck = slices.Clone(chosen)

@@ -30,20 +30,21 @@ type fault struct {
 // Java 1.49.3 does not come back from a full disk or a damaged file, nor from an empty one once a log is purged.
 func isSkein(m *member) bool { return !m.java }
 
+// A short run gets through only the first few.
 var faults = []fault{
 	{name: "kill", inject: kill},
-	{name: "stop", inject: stop, alone: true},
+	{name: "partition", inject: partition},
+	{name: "full-disk", inject: fillDisk, suits: isSkein},
 	{name: "freeze", inject: freeze},
+	{name: "wipe", inject: wipe, suits: isSkein, alone: true},
+	{name: "stop", inject: stop, alone: true},
+	{name: "mute", inject: mute},
+	{name: "damage", inject: damage, suits: isSkein, alone: true},
+	{name: "loss", inject: losePackets},
+	{name: "deaf", inject: deafen},
+	{name: "cut-link", inject: cutLink},
 	{name: "kill-all", inject: killAll, stopsAll: true},
 	{name: "kill-driver", inject: killDriver, suits: func(m *member) bool { return m.driverApart }, alone: true},
-	{name: "partition", inject: partition},
-	{name: "deaf", inject: deafen},
-	{name: "mute", inject: mute},
-	{name: "cut-link", inject: cutLink},
-	{name: "loss", inject: losePackets},
-	{name: "full-disk", inject: fillDisk, suits: isSkein},
-	{name: "damage", inject: damage, suits: isSkein, alone: true},
-	{name: "wipe", inject: wipe, suits: isSkein, alone: true},
 }
 
 func kill(_ *site, victim *member) func() {
