@@ -22,6 +22,7 @@ var (
 	size     = flag.Int("members", 3, "3 or 5")
 	only     = flag.String("faults", "", "the faults to use, with commas between; the default is all")
 	hold     = flag.Duration("hold", time.Second, "the longest that a fault lasts beyond the majority's return to service")
+	keep     = flag.Bool("keep", false, "keep the logs, the history and the files of a run that passes")
 )
 
 func TestChaosAllGo(t *testing.T) { runChaos(t, func(uint64) int { return 0 }) }

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/netns"
 	"github.com/skein/skein/internal/rig"
 	"github.com/skein/skein/interop/harness"
@@ -66,7 +67,8 @@ func (m *member) launch() (err error) {
 		}
 	} else {
 		command = append([]string{
-			s.kv, "--dir", m.dir, "--log-level=debug", "-Dskein.anonymous.clients=true", fmt.Sprint("--external-driver=", m.driverApart),
+			s.kv, "--dir", m.dir, "--log-level=debug", fmt.Sprint("--external-driver=", m.driverApart),
+			"-Dskein.anonymous.clients=true", "-Dskein.retain.snapshots=2",
 		}, rig.Defines(properties)...)
 	}
 	if m.driverApart && m.driver == nil {
@@ -130,14 +132,16 @@ func (m *member) run(name string, command []string) (*rig.Process, error) {
 		text := fmt.Sprintf("=== from %s to %s: %v\n%s\n", began.Format(clock), time.Now().Format(clock),
 			process.Wait(context.Background()), strings.Join(process.Lines(), "\n"))
 		m.site.failOn(appendTo(filepath.Join(m.site.evidence, fmt.Sprint(name, m.id, ".log")), text))
-		if crash := crashed.FindString(text); crash != "" {
-			m.site.failOn(fmt.Errorf("%s %d crashed: %s", name, m.id, crash))
+		if said := alarm.FindString(text); said != "" {
+			m.site.failOn(fmt.Errorf("%s %d said: %s", name, m.id, said))
 		}
 	})
 	return process, nil
 }
 
-var crashed = regexp.MustCompile(`(?m)^(panic: |fatal error: |SIG[A-Z]+: |# A fatal error).*|.*the service panicked.*`)
+// alarm matches what no fault excuses, in Go's words, the JVM's and Skein's.
+var alarm = regexp.MustCompile(`(?m)^(panic: |fatal error: |SIG[A-Z]+: |# A fatal error).*|(the service panicked|` +
+	regexp.QuoteMeta(consensus.ErrDiverged.Error()) + `).*`)
 
 func appendTo(path, text string) error {
 	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)

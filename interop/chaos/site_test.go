@@ -133,7 +133,7 @@ func (s *site) close() {
 	s.fail(nil)
 	close(s.over)
 	s.background.Wait()
-	if !s.t.Failed() {
+	if !s.t.Failed() && !*keep {
 		assert.NoError(s.t, os.RemoveAll(s.evidence))
 		return
 	}
