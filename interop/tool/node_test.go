@@ -95,6 +95,7 @@ func TestNodeRefusesEveryClassThatItCannotRun(t *testing.T) {
 	file, _, _ := nodeFile(t)
 	for name := range strings.FieldsSeq(`
 		CongestionControl.supplier unicast.FlowControl.supplier multicast.FlowControl.supplier driver.termination.validator
+		SendChannelEndpoint.supplier ReceiveChannelEndpoint.supplier unicast.flow.control.strategy multicast.flow.control.strategy
 		conductor.idle.strategy sender.idle.strategy receiver.idle.strategy shared.idle.strategy sharednetwork.idle.strategy
 		archive.authenticator.supplier archive.authorisation.service.supplier archive.record.checksum archive.replay.checksum
 		cluster.authenticator.supplier cluster.authorisation.service.supplier cluster.clock cluster.consensus.module.extension
