@@ -106,14 +106,13 @@ func each[T any](values []T, makeCell func(T) cell) (cells []cell) {
 	return cells
 }
 
-// clusterSetups puts throughput first, so that the JVM has compiled all that it will before round trips are timed.
 func clusterSetups(sizes, jumboSizes []string, rates []int) []setup {
 	cells := slices.Concat(each(sizes, flatOut), []cell{oneInFlight}, each(rates, atRate))
 	all := slices.DeleteFunc(namesOf(allSystems), func(name string) bool { return name == "java-invoker-zgc" })
-	overUDP := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "raft" || name == "raft-batched" })
+	contestants := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(namesOf(otherSystems), name) })
 	return []setup{
 		{name: "unsynced", table: "Unsynced", members: 3, mtu: usualMTU, systems: all, cells: cells},
-		{name: "mtu8192", table: "Unsynced", remark: ", MTU 8192", members: 3, mtu: 8192, systems: overUDP, cells: each(jumboSizes, flatOut)},
+		{name: "mtu8192", table: "Unsynced", remark: ", MTU 8192", members: 3, mtu: 8192, systems: contestants, cells: each(jumboSizes, flatOut)},
 		{name: "synced", table: "Synced", members: 3, syncLevel: 1, mtu: usualMTU, systems: all, cells: cells},
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,7 @@ type clusterSuite struct {
 	cellPattern, out                           string
 	rounds                                     int
 	margin                                     float64
-	length, warmUp, limit                      time.Duration
+	length, warmUp, limit, patience            time.Duration
 
 	programs harness.Programs
 	peer     string
@@ -82,6 +83,7 @@ func withSuite(cmd *cobra.Command, setups func() ([]setup, error)) *cobra.Comman
 	flags.DurationVar(&s.length, "time", 2*time.Second, "how long a cell is measured, after a quarter as long to settle")
 	flags.DurationVar(&s.warmUp, "warm-up", 4*time.Second, "load on a new JVM before its first cell; Go gets a quarter")
 	flags.DurationVar(&s.limit, "limit", 0, "start no run after this long")
+	flags.DurationVar(&s.patience, "patience", time.Minute, "how much longer than its load a run may take before it fails")
 	flags.StringSliceVar(&s.hostTexts, "hosts", nil, "ADDRESS=PREFIX for each member's host and then the client's, as in '192.0.2.1=ssh a,...'")
 	flags.StringArrayVarP(&s.defines, "define", "D", nil, "name=value for every member and client")
 	flags.StringVar(&s.out, "out", "", "the file for results (default build/bench/SUITE-TIME.json)")
@@ -110,8 +112,8 @@ func (s *clusterSuite) checkFlags() (err error) {
 		return fmt.Errorf("--rounds is %d: it must be at least 1", s.rounds)
 	case !(s.margin >= 1):
 		return fmt.Errorf("--margin is %v: it must be at least 1", s.margin)
-	case min(s.length, s.warmUp) < 10*time.Millisecond:
-		return errors.New("--time and --warm-up must be at least 10ms")
+	case min(s.length, s.warmUp, s.patience) < 10*time.Millisecond:
+		return errors.New("--time, --warm-up and --patience must be at least 10ms")
 	case len(s.hostTexts) == 1:
 		return errors.New("--hosts needs at least one host for members, and one for the client")
 	}
@@ -140,7 +142,7 @@ func (s *clusterSuite) checkFlags() (err error) {
 func (s *clusterSuite) run(ctx context.Context, out io.Writer, setups []setup) error {
 	err := s.runRounds(ctx, setups)
 	if len(s.results.Readings) == 0 && len(s.results.Failures) == 0 {
-		return errors.Join(err, errors.New("nothing was measured: check --cells and --systems"))
+		return cmp.Or(err, errors.New("nothing was measured: check --cells and --systems"))
 	}
 	s.results.printTables(out)
 	fmt.Fprintf(os.Stderr, "\nbench report --plots DIR %s draws these results\n", s.out)

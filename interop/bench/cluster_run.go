@@ -18,13 +18,29 @@ import (
 func (s *clusterSuite) measure(ctx context.Context, setup *setup, sys system, cells []cell, checkLogs bool) (_ []load.Figures, err error) {
 	member, client := s.kinds(setup, sys)
 	phases, shown := s.phases(setup, member.Java, cells)
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute+s.warmUp+time.Duration(len(phases))*4*s.length)
+	parsed, err := load.ParsePhases(phases...)
+	if err != nil {
+		return nil, err
+	}
+	allowed := s.patience
+	for _, phase := range parsed {
+		allowed += phase.Duration
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, allowed, errors.New("the run outlasted --patience"))
 	defer cancel()
 	cluster, err := harness.StartOn(ctx, s.programs, s.hosts, slices.Repeat([]harness.Kind{member}, setup.members)...)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(cluster.Explain(err), cluster.Close()) }()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	for id := range setup.members {
+		go func(exited <-chan struct{}) {
+			<-exited
+			fail(fmt.Errorf("member %d ended", id))
+		}(cluster.Member(id).Exited())
+	}
 	results, err := runPhases(ctx, cluster, client, phases)
 	if err != nil {
 		return nil, err
@@ -81,10 +97,23 @@ func (s *clusterSuite) phases(setup *setup, java bool, cells []cell) (phases []s
 		busy.Window = min(busy.Window, slices.MaxFunc(setup.cells, func(a, b cell) int { return a.Window - b.Window }).Window)
 	}
 	phases = []string{busy.phase(warmUp * 3 / 4), oneInFlight.phase(warmUp / 4)}
-	for _, c := range cells {
-		length := s.length * time.Duration(c.Stretch)
-		phases = append(phases, c.phase(length/4), c.phase(length))
-		shown = append(shown, len(phases)-1)
+	// A JVM gains the longer it runs, so the cells that depend most on it come last: short messages, then round trips.
+	flat := 0
+	for flat < len(cells) && slices.Contains(cells[flat].Figures, perSecond) {
+		flat++
+	}
+	shown = make([]int, len(cells))
+	for i := range cells {
+		if i < flat {
+			i = flat - 1 - i
+		}
+		length := s.length * time.Duration(cells[i].Stretch)
+		settle := length / 4
+		if java && i < flat {
+			settle = max(settle, s.warmUp/8) // a new size may take a path that is not compiled yet
+		}
+		phases = append(phases, cells[i].phase(settle), cells[i].phase(length))
+		shown[i] = len(phases) - 1
 	}
 	return phases, shown
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,6 +72,16 @@ func TestOnlyJavaProfilesThatAreWellBeatenDropOut(t *testing.T) {
 	require.False(t, r.contends(c, chooseSystems([]string{"java-yield"})[0], 1.05))
 }
 
+func TestEachCellGetsTheFiguresOfItsOwnPhase(t *testing.T) {
+	s, setup := clusterSuite{length: time.Second, warmUp: 4 * time.Second}, clusterSetups([]string{"32", "1024"}, nil, []int{1000})[0]
+	phases, shown := s.phases(&setup, true, setup.cells)
+	var measured []string
+	for _, i := range shown {
+		measured = append(measured, phases[i])
+	}
+	require.Equal(t, []string{"32:65536:0:1", "1024:4096:0:1", "32:1:0:1", "32:65536:1000:2"}, measured)
+}
+
 func TestBadFlagsAreRefusedByName(t *testing.T) {
 	for _, flag := range []string{"--sizes=8", "--sizes-8192=x", "--rates=0", "--rounds=0", "--margin=0.5", "--time=0s", "--cells=(", "--hosts=a,b", "--systems=c", "--once=c"} {
 		_, err := execute("cluster", flag)
@@ -91,6 +102,15 @@ func TestEverySystemAndItsDriverAndClientGetTheSharedSettings(t *testing.T) {
 	}
 }
 
+func TestOnlyTheBenchmarksLinkRaftAndPlots(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", "./archive/...", "./backup/...", "./cgo/...", "./cluster/...", "./cmd/...", "./examples/...")
+	list.Dir = testenv.Root()
+	packages, err := list.Output()
+	require.NoError(t, err)
+	require.Contains(t, string(packages), "cobra")
+	require.NotRegexp(t, "hashicorp/raft|gonum", string(packages))
+}
+
 // smoke runs cells for a moment. It checks that each system gives a figure, and never how good that is.
 func smoke(t *testing.T, hosts []string, cells string, names ...string) {
 	t.Helper()
@@ -101,7 +121,7 @@ func smoke(t *testing.T, hosts []string, cells string, names ...string) {
 		systemNames: names, hostTexts: hosts, cellPattern: cells, out: filepath.Join(t.TempDir(), "results.json"),
 		// Threads that yield starve on a busy machine.
 		defines: []string{"peer.idle=backoff", "aeron.shared.idle.strategy=backoff"},
-		rounds:  1, margin: 1, length: 100 * time.Millisecond, warmUp: 100 * time.Millisecond,
+		rounds:  1, margin: 1, length: 100 * time.Millisecond, warmUp: 100 * time.Millisecond, patience: 2 * testenv.Patience,
 		programs: harness.Programs{Java: java, Skein: testenv.Binary(t, "./cmd/skein"), Echo: testenv.Binary(t, "./examples/echo")},
 		peer:     testenv.Binary(t, "./interop/bench/benchpeer"),
 	}

@@ -28,12 +28,30 @@ final class SessionLink implements Link, EgressListener
         context.ingressEndpoints(endpoints).ingressChannel(Tuning.INGRESS_CHANNEL).isIngressExclusive(COUNT == 1);
         context.egressChannel(COUNT == 1 ? Tuning.ANY_PORT : Tuning.ANY_PORT + "|term-length=64k");
         context.messageTimeoutNs(2 * SECOND).newLeaderTimeoutNs(40 * SECOND);
-        for (int i = 0; i < COUNT; i++)
+        sessions[0] = connect(context);
+        int leader = sessions[0].leaderMemberId();
+        EchoLoad.printLeader(leader);
+        context.ingressEndpoints(endpoints.replaceFirst("(?:.*,)?(" + leader + "=[^,]*).*", "$1"));
+        connectOthers(context.messageTimeoutNs(60 * SECOND));
+    }
+
+    /** One at a time, they would take a third of a second each. */
+    private void connectOthers(AeronCluster.Context context)
+    {
+        AeronCluster.AsyncConnect[] attempts = new AeronCluster.AsyncConnect[COUNT];
+        for (int connected = 1; connected < COUNT; Thread.yield())
         {
-            sessions[i] = connect(context);
-            context.ingressEndpoints(endpoints.replaceFirst("(?:.*,)?(" + sessions[0].leaderMemberId() + "=[^,]*).*", "$1"));
+            context.aeron().conductorAgentInvoker().invoke();
+            context.agentInvoker().invoke();
+            for (int i = 1; i < COUNT; i++)
+            {
+                attempts[i] = attempts[i] == null ? AeronCluster.asyncConnect(context.clone()) : attempts[i];
+                if (sessions[i] == null && (sessions[i] = attempts[i].poll()) != null)
+                {
+                    connected++;
+                }
+            }
         }
-        EchoLoad.printLeader(sessions[0].leaderMemberId());
     }
 
     private static AeronCluster connect(AeronCluster.Context context)
