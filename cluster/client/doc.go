@@ -6,7 +6,7 @@
 //
 //	c, err := client.Connect(ctx, client.Config{Endpoints: "0=a:9000,1=b:9000,2=c:9000"})
 //
-// While the leader stays the same, messages and replies travel in order and none is skipped; if that
-// cannot be kept, the session closes. When the leader changes, whatever was in flight may be lost. The
-// client sends nothing twice. It reports a [LeaderChangedError] and leaves the choice to the application.
+// Messages and replies travel in order and none is skipped, also when a Skein leader hands over. When a leader
+// fails, or a session is lost under [Config.Reconnect], whatever was in flight may be lost. The client then reports
+// [ErrOutcomeUnknown] and leaves the choice to the application: it never sends what might be applied twice.
 package client

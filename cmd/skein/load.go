@@ -28,7 +28,7 @@ reply, and measure throughput and round trips.
 A phase is SIZE:WINDOW:RATE:SECONDS. SIZE is in bytes, from 24 up, or a range
 such as 32-512. WINDOW is the most messages that may be unanswered. RATE is in
 messages a second, and round trips count from when each was due; 0 sends as fast
-as the window allows. After a leader change, unanswered messages are sent again.
+as the window allows. After a leader fails, unanswered messages are sent again.
 
 The exit status is 1 if a reply was wrong or missing. An interrupt ends the
 current phase early, with its figures.`,
