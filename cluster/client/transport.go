@@ -70,13 +70,14 @@ func openTransport(ctx context.Context, cfg *Config) (t *transport, err error) {
 		}
 		join.Dir, join.OnCommand, join.OnChange = t.driver.Dir(), t.driver.Wake, t.driver.Wake
 		// The driver runs only while the session is polled, so its silence says nothing about its health.
-		join.DriverTimeout = 365 * 24 * time.Hour
-		join.PreTouch = true
+		join.InProcess, join.PreTouch = true, true
 	}
 	if t.client, err = aeron.Connect(ctx, join); err != nil {
 		return nil, errors.Join(err, t.close())
 	}
-	t.streams = native.Streams(t.client)
+	if t.streams = native.Streams(t.client); t.driver != nil {
+		t.driver.Adopt(t.streams.ClientID())
+	}
 	return t, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,7 +53,7 @@ func TestThreeProcessesServeTheCommandLineThroughTheLossOfTheirLeaderAndARestart
 
 	// A request that is repeated across a restart runs once: a second run would find the key.
 	ctx := testenv.Context(t)
-	c, err := client.Connect(ctx, client.Config{Endpoints: strings.Join(ingress, ","), Reconnect: true, NewLeaderTimeout: time.Second})
+	c, err := client.Connect(ctx, client.Config{Endpoints: strings.Join(ingress, ","), Reconnect: true})
 	require.NoError(t, err)
 	defer c.Close()
 	welcome, err := ask(ctx, c, request{Verb: "hello"})

@@ -69,3 +69,39 @@ func TestResultKeepsTheNamesThatScriptsRead(t *testing.T) {
 	require.JSONEq(t, `{"size":"32","window":0,"rate":0,"per_s":3000000,"p50_us":1.5,"p99_us":0,"p999_us":0,
 		"gap_ms":0,"leader_changes":0,"acked":0,"unanswered":0,"wrong":0}`, string(text))
 }
+
+// mirror echoes messages of one size in memory.
+type mirror struct {
+	size int
+	data []byte
+}
+
+func (m *mirror) Offer(message []byte) error {
+	m.size, m.data = len(message), append(m.data, message...)
+	return nil
+}
+
+func (m *mirror) Poll(handler func(client.Message)) (int, error) {
+	for at := 0; at < len(m.data); at += m.size {
+		handler(client.Message{Data: m.data[at : at+m.size]})
+	}
+	work := len(m.data)
+	m.data = m.data[:0]
+	return work, nil
+}
+
+func (*mirror) Wait(time.Duration) {}
+func (*mirror) LeaderID() int      { return 0 }
+
+// BenchmarkOwnCost is what stamping, checking and timing add to each message.
+func BenchmarkOwnCost(b *testing.B) {
+	r := runner{session: new(mirror), epoch: time.Now(), latency: newHistogram(), recent: newHistogram()}
+	r.onReply = r.check
+	r.begin(Phase{MinSize: 32, MaxSize: 32, Window: sendBatch})
+	for r.acked < int64(b.N) {
+		_, err := r.exchange(r.now(), true)
+		if err != nil || r.result.Wrong > 0 {
+			b.Fatal(err, r.result)
+		}
+	}
+}
