@@ -85,12 +85,19 @@ func (s *site) converge() {
 	s.awaitService()
 	_, target := s.leader()
 	for _, m := range s.members {
-		s.await(fmt.Sprintf("%v to pass position %d", m, target), func() error {
-			if status := m.status(); !status.serving || status.commit <= target {
-				return fmt.Errorf("it has %+v", status)
-			}
-			return nil
-		})
+		// The log may be long, so the wait starts afresh while the member is short of the target and gaining.
+		for reached, back := int64(0), false; !back; {
+			s.pause(beat)
+			s.await(fmt.Sprintf("%v to pass position %d", m, target), func() error {
+				status := m.status()
+				back = status.serving && status.commit > target
+				if gained := status.commit > reached && status.commit <= target; !back && !gained {
+					return fmt.Errorf("it has %+v", status)
+				}
+				reached = status.commit
+				return nil
+			})
+		}
 		m.sick.Store(false)
 	}
 }
