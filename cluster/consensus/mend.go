@@ -114,11 +114,18 @@ func (e *mendError) Error() string {
 }
 
 func (m *Module) checkDamage() error {
-	if m.damage.position == none {
+	if m.damage.position == none || len(m.peers.all) == 0 {
 		return nil
 	}
 	if from, offer := m.mendSource(); from != nil {
 		return &mendError{from, offer}
+	}
+	// The others may have purged that part, or have failed to supply it. Then a snapshot leads past it.
+	d := &m.damage
+	if m.applier.position <= d.position && d.position < m.applier.limit() {
+		if donor := m.donor(d.position); donor != nil && (donor.pulse.logStart > d.position || d.failures >= len(m.peers.all)) {
+			return &behindError{donor, d.position}
+		}
 	}
 	return nil
 }

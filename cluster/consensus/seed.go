@@ -23,15 +23,15 @@ const (
 	strandedPatience = 30 * time.Second
 )
 
-// behindError says that the leader's log no longer reaches back to the end of this member's.
+// behindError says that a peer's log no longer reaches back to what this member needs.
 type behindError struct {
-	leader *peer
+	peer *peer
 	// beyond is what a snapshot's position must exceed to be of use.
 	beyond int64
 }
 
 func (e *behindError) Error() string {
-	return fmt.Sprintf("member %d's log does not reach back to this member's, which needs a snapshot beyond %d", e.leader.ID, e.beyond)
+	return fmt.Sprintf("member %d's log does not reach back far enough, so this member needs a snapshot beyond %d", e.peer.ID, e.beyond)
 }
 
 // checkReach fails with a behindError before the follower tries what cannot work. Asking the leader's archive
@@ -59,10 +59,10 @@ func (f *follower) checkReach(afterFailure bool) error {
 	return nil
 }
 
-// rejoin starts afresh from the snapshot of a peer, by preference one that does not have to lead meanwhile.
+// rejoin starts afresh from the snapshot of any Skein peer, or else of a Java leader.
 func (m *Module) rejoin(r *routine.Routine, behind *behindError) error {
 	m.enter(Follower, FollowerLogReplication)
-	from := behind.leader
+	from := behind.peer
 	offer := &from.pulse.holdings
 	if donor := m.donor(behind.beyond); donor != nil {
 		from, offer = donor, &donor.pulse.holdings

@@ -35,7 +35,7 @@ var faultKinds = []faultKind{
 	{name: "kill-at-disk-call", strike: (*storm).killAtDiskCall, extra: 1},
 	{name: "kill-in-election", strike: (*storm).killInElection, extra: 1},
 	{name: "clean-stop", strike: func(s *storm, m *member) { m.stop(s.span()); s.later(m.start) }},
-	{name: "leave", strike: func(s *storm, m *member) { m.leave(func() { s.later(m.start) }) }},
+	{name: "leave", strike: (*storm).leave},
 	{name: "transfer", strike: (*storm).transfer, fits: leads},
 	{name: "pause", strike: (*storm).pause},
 	{name: "stall-service", strike: (*storm).stall},
@@ -105,6 +105,9 @@ func (s *storm) killProcess(m *member) {
 	m.killedAlone = true
 	s.later(m.start)
 }
+
+// leave can outlast the storm, whose end would drop the restart.
+func (s *storm) leave(m *member) { m.leave(func() { s.After(s.span(), m.start) }) }
 
 func (s *storm) transfer(m *member) {
 	to := pick(s.Rand, consensus.AnyMember, pick(s.Rand, s.members...).id)

@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -79,6 +80,21 @@ func TestADamagedLogIsMendedFromAPeer(t *testing.T) {
 	}
 }
 
+func TestDamageWhereThePeersHavePurgedIsPassedWithASnapshot(t *testing.T) {
+	play(t, 3, func(s *setup) { s.consensus.RetainSnapshots = 1 }, func(s *scene) {
+		m := s.others(s.first)[0]
+		m.snapshotFault = errors.New("out of ink")
+		s.grow(300 << 10)
+		require.True(t, s.first.toggle(toggleSnapshot))
+		s.await("the purge", func() bool { return s.first.status.LogStart > 0 && s.others(s.first, m)[0].status.LogStart > 0 })
+		m.snapshotFault = nil
+		s.spoilLog(m, 0.1)
+		s.restartWhole(m)
+		require.Positive(t, m.restored)
+		m.damaged = true
+	})
+}
+
 func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
 		rotten, lagging := s.others(s.first)[0], s.others(s.first)[1]
@@ -136,16 +152,16 @@ func TestDamageThatNobodyCanMendStopsTheMemberWithOneError(t *testing.T) {
 
 func TestEveryMemberNamesTheOneWhoseSnapshotDiffers(t *testing.T) {
 	forSeeds(t, 3, func(t *testing.T, seed uint64) {
-		var errors strings.Builder
+		var logged strings.Builder
 		setup := plainSetup(seed, 3)
-		setup.Trace, setup.TraceLevel = &errors, slog.LevelError
+		setup.Trace, setup.TraceLevel = &logged, slog.LevelError
 		s := &scene{cluster: newCluster(t, setup)}
 		s.user = s.addUser()
 		s.user.exchange(request{})
 		s.await("every member", s.settled)
 		s.snapshot()
 		s.pass(time.Second)
-		require.Empty(t, errors.String())
+		require.Empty(t, logged.String())
 
 		odd := s.members[1]
 		odd.wayward, odd.services[0].Timers[99] = true, true
@@ -155,7 +171,7 @@ func TestEveryMemberNamesTheOneWhoseSnapshotDiffers(t *testing.T) {
 		for _, m := range s.members {
 			require.Equal(t, position, m.status.DivergedAt)
 		}
-		require.Equal(t, 3, strings.Count(errors.String(), "\n"), errors.String())
-		require.Equal(t, 3, strings.Count(errors.String(), "member 1 is the odd one: its snapshot of service 0 is not that of members [0 2]"))
+		require.Equal(t, 3, strings.Count(logged.String(), "\n"), logged.String())
+		require.Equal(t, 3, strings.Count(logged.String(), "member 1 is the odd one: its snapshot of service 0 is not that of members [0 2]"))
 	})
 }
