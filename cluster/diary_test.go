@@ -21,6 +21,8 @@ type hooks struct {
 	apply    func(request string) error
 	snapshot func(*service.SnapshotWriter) error
 	restore  func(*service.SnapshotReader) error
+	// hoards keeps the earlier entries through a Restore, which is a mistake.
+	hoards bool
 }
 
 // diary is a service that does what each message says, and whose state is a list of entries.
@@ -135,6 +137,11 @@ func (d *diary) Restore(r *service.SnapshotReader) error {
 	}
 	var entries []string
 	err := json.NewDecoder(r).Decode(&entries)
+	d.mu.Lock()
+	if !d.hoards {
+		d.entries = nil
+	}
+	d.mu.Unlock()
 	d.note(&d.entries, entries...)
 	d.note(&d.restored, entries...)
 	return err

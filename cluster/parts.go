@@ -94,6 +94,7 @@ func (ps *parts) load() (_ loop.Plan, err error) {
 		ps.member.module.Store(module)
 	}
 	for _, s := range p.services {
+		s.seat.Reloaded = p.seat.Reloaded
 		container, err := service.NewContainer(s.Service, s.seat, ps.env(gauge))
 		if err != nil {
 			return loop.Plan{}, err

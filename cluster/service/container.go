@@ -29,6 +29,8 @@ type Seat struct {
 	Name string
 	// Skip lists the log positions at which the entries end that the service is not to be told of.
 	Skip []int64
+	// Reloaded says that the service has run before in this process.
+	Reloaded bool
 }
 
 // PanicError is how a member ends when its service panics. The log is intact, so a mended service can start from it.
@@ -84,6 +86,8 @@ type Container struct {
 	// skips is what remains of Seat.Skip, in order. skipped is the last position that matched.
 	skips   []int64
 	skipped int64
+	// restored is the digest of what a reloaded service was given.
+	restored int64
 	// halt ends the routine after the current entry.
 	halt error
 
@@ -100,7 +104,7 @@ func NewContainer(s Service, seat Seat, env clusterenv.Env) (_ *Container, err e
 	if seat.ID < 0 || seat.ID >= clusterenv.MaxServices {
 		return nil, fmt.Errorf("aeron.cluster.service.id is %d, but must be from 0 to %d", seat.ID, clusterenv.MaxServices-1)
 	}
-	k := &Container{cfg: seat, id: int32(seat.ID), env: &env, service: s, ackAt: clusterenv.None}
+	k := &Container{cfg: seat, id: int32(seat.ID), env: &env, service: s, ackAt: clusterenv.None, skipped: clusterenv.None}
 	k.skips = slices.Compact(slices.Sorted(slices.Values(seat.Skip)))
 	k.cluster = Cluster{container: k, memberID: clusterenv.None, unit: time.Millisecond}
 	k.cluster.proxy.cluster = &k.cluster
@@ -237,7 +241,12 @@ func (k *Container) restore(r *routine.Routine, recovery clusterenv.Recovery) er
 		}
 	}
 	if starter, ok := k.service.(Starter); ok {
-		return starter.Start(&k.cluster)
+		if err := starter.Start(&k.cluster); err != nil {
+			return err
+		}
+	}
+	if k.cfg.Reloaded {
+		return k.checkRestored()
 	}
 	return nil
 }

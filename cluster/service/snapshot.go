@@ -145,5 +145,23 @@ func (k *Container) loadSnapshot(in *clusterenv.SnapshotReader) (err error) {
 	if err != nil {
 		return err
 	}
-	return k.service.Restore(&SnapshotReader{in: in})
+	restore := func() error { return k.service.Restore(&SnapshotReader{in: in}) }
+	if !k.cfg.Reloaded {
+		return restore()
+	}
+	k.restored, err = in.DigestRest(restore)
+	return err
+}
+
+// checkRestored keeps a service from serving with what is left of its earlier state, as when it decodes into a map.
+func (k *Container) checkRestored() error {
+	out := new(clusterenv.SnapshotWriter)
+	if err := k.writeService(&SnapshotWriter{out: out}); err != nil {
+		return fmt.Errorf("check the restored state: %w", err)
+	}
+	if out.Digest() != k.restored {
+		return errors.New("the service does not write the snapshot that it has just read, so Restore may have kept some earlier state. " +
+			"Start the member again, and it loads that snapshot afresh")
+	}
+	return nil
 }

@@ -2,7 +2,9 @@ package clusterenv
 
 import (
 	"bytes"
+	"errors"
 	"hash/crc32"
+	"io"
 )
 
 // digestTag begins what a Go service adds to its acknowledgement of a snapshot. Java reads no further than the message.
@@ -18,6 +20,21 @@ func (w *SnapshotWriter) Undigested(write func()) {
 	before := w.digest
 	write()
 	w.digest = before
+}
+
+// DigestRest returns the digest of what read reads and of what it leaves.
+func (s *SnapshotReader) DigestRest(read func() error) (int64, error) {
+	s.sum = new(SnapshotWriter)
+	if err := read(); err != nil {
+		return None, err
+	}
+	for {
+		if _, err := s.Next(); errors.Is(err, io.EOF) {
+			return s.sum.Digest(), nil
+		} else if err != nil {
+			return None, err
+		}
+	}
 }
 
 // AppendDigest adds a digest, unless it is None, to an encoded acknowledgement.

@@ -25,7 +25,10 @@ const (
 // snapshotBatch is how much of a snapshot passes between waits, so that the loop keeps turning.
 const snapshotBatch = 256 << 10
 
+const longestMessage = 16 << 20
+
 // SnapshotWriter publishes messages that the archive records. Its first error is final.
+// The zero value only digests them.
 type SnapshotWriter struct {
 	r       *routine.Routine
 	pub     stream.Publication
@@ -91,14 +94,21 @@ func (a *Archive) discard(r *routine.Routine, w *Watch, recordingID int64) {
 }
 
 // MaxMessageLength is the most that one Write takes.
-func (w *SnapshotWriter) MaxMessageLength() int { return w.pub.Info().MaxMessageLength }
+func (w *SnapshotWriter) MaxMessageLength() int {
+	if w.pub == nil {
+		return longestMessage
+	}
+	return w.pub.Info().MaxMessageLength
+}
 
 // Write adds one message, and waits while the archive is behind.
 func (w *SnapshotWriter) Write(message []byte) error {
 	if w.err != nil {
 		return w.err
 	}
-	w.digest = crc32.Update(w.digest, castagnoli, message)
+	if w.digest = crc32.Update(w.digest, castagnoli, message); w.pub == nil {
+		return nil
+	}
 	position, err := stream.Offer(w.pub, message, nil)
 	if err != nil && errors.Is(err, stream.ErrRetry) {
 		position, err = w.insist(message)
@@ -137,7 +147,9 @@ type SnapshotReader struct {
 	replay   *Replay
 	reader   *stream.Reader
 	messages msgqueue.Queue
-	err      error
+	// sum, when set, is written each message that is read.
+	sum *SnapshotWriter
+	err error
 }
 
 // LoadSnapshot replays a whole recording for read. It fails if the replay did, whatever read returns.
@@ -181,7 +193,11 @@ func (s *SnapshotReader) Next() ([]byte, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	return s.messages.Pop(), nil
+	message := s.messages.Pop()
+	if s.sum != nil {
+		return message, s.sum.Write(message)
+	}
+	return message, nil
 }
 
 func (s *SnapshotReader) fill() (bool, error) {

@@ -166,7 +166,7 @@ func (m *member) load(again bool) error {
 
 	for id := range s.services {
 		name, j := fmt.Sprint("service", id), newJournal(m, id)
-		container, err := service.NewContainer(j, service.Seat{ID: id, Alone: s.services == 1, Silent: id > 0}, env(name))
+		container, err := service.NewContainer(j, service.Seat{ID: id, Alone: s.services == 1, Silent: id > 0, Reloaded: again}, env(name))
 		if err != nil {
 			return err
 		}
