@@ -10,7 +10,7 @@ TEST_FLAGS ?= -p 1 -timeout 15m
 WITH := scripts/with-tools
 DIST = skein-$(shell git describe --tags --always --dirty 2>/dev/null || echo unversioned)-linux-$(shell uname -m)
 
-.PHONY: build native java demo test lint bench dist install clean
+.PHONY: build native java demo test lint sim chaos fuzz bench dist install clean
 .NOTPARALLEL:
 
 build:
@@ -34,6 +34,14 @@ endif
 lint: native
 	$(WITH) go -- go vet $(PKGS)
 	$(WITH) go golangci-lint -- golangci-lint run $(PKGS)
+
+# make sim SEEDS=100000, or FOR=1h. SEED is the first.
+sim:
+	$(WITH) go -- go test ./internal/sim/clustersim -run '^TestStorm$$' -v -timeout 0 \
+		$(if $(SEED),-seed $(SEED)) $(if $(FOR),-for $(FOR)) -seeds $(or $(SEEDS),$(if $(FOR),0,10000))
+
+fuzz: native
+	$(WITH) go -- scripts/fuzz $(or $(FOR),10s) $(PKGS)
 
 bench: build
 	$(WITH) go java -- bin/bench $(ARGS)

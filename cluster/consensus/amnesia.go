@@ -14,7 +14,9 @@ import (
 // unknownTerm is a peer's firstTerm until it has been heard.
 const unknownTerm = math.MaxInt64
 
-// amnesia is the state of a member whose directory is new. It cannot tell a first start from a lost disk, so it may
+var emptyLog = logMark{term: none}
+
+// amnesia is the state of a member whose directory is new, or whose log has lost its end. It may
 // have given votes and acknowledgements that it has forgotten. Each of those is still known to the member that
 // received it, so it acts only on the word of all the others, until its log is as good as a leader's.
 type amnesia struct {
@@ -51,7 +53,8 @@ func (e *election) mayBack(candidate *peer, claim logMark, term int64) bool {
 	if !e.m.amnesia.active {
 		return true
 	}
-	absent, alike := false, claim == e.own
+	// Only logs that never held anything show a new cluster. Equal ones may be equally short.
+	absent, untouched := false, claim == emptyLog && e.own == emptyLog
 	for _, p := range e.m.peers.all {
 		switch {
 		case p == candidate:
@@ -60,10 +63,10 @@ func (e *election) mayBack(candidate *peer, claim logMark, term int64) bool {
 		case claim.before(p.claim) || p.firstTerm >= term:
 			return false
 		default:
-			alike = alike && p.claim == claim
+			untouched = untouched && p.claim == emptyLog
 		}
 	}
-	return !absent || alike && e.m.cfg.Bootstrap
+	return !absent || untouched && e.m.cfg.Bootstrap
 }
 
 // reign brackets the time for which one established leader has been answering without a break.

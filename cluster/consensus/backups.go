@@ -132,7 +132,7 @@ func (m *Module) describeForBackup(correlationID int64) *clustermsg.BackupRespon
 		ClusterMembers: []byte(m.cfg.Members.String()),
 	}
 	if set, ok := log.terms.LatestSnapshots(m.cfg.Services); ok {
-		for i, recordingID := range append([]int64{set.Module}, set.Services...) {
+		for i, recordingID := range set.Recordings() {
 			response.Snapshots = append(response.Snapshots, clustermsg.BackupResponseSnapshot{
 				RecordingID: recordingID, LeadershipTermID: set.TermID, TermBaseLogPosition: set.TermBase,
 				LogPosition: set.LogPosition, Timestamp: set.Timestamp, ServiceID: recordinglog.ModuleID + int32(i),

@@ -77,6 +77,14 @@ func (l *leader) finishCatchup(f *progress, catchingUp bool) {
 	f.peer.send(m.peers.out)
 }
 
+func (l *leader) stopCatchupsBefore(position int64) {
+	for _, f := range l.followers {
+		if max(f.report.position, f.catchup.position) < position {
+			l.stopCatchup(f)
+		}
+	}
+}
+
 func (l *leader) stopCatchup(f *progress) {
 	if c := &f.catchup; c.endpoint != "" {
 		if c.replay != nil {

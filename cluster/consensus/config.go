@@ -31,7 +31,7 @@ type Config struct {
 	// all the others, before it settles for a majority. Default 60 s.
 	StartupCanvassTimeout time.Duration
 	// Bootstrap lets a new cluster start with only a majority of its members. Otherwise all must appear once,
-	// since an empty directory could be one that was lost. It has effect only among members whose logs are equal.
+	// since an empty directory could be one that was lost. It has effect only among members whose logs are empty.
 	Bootstrap bool
 	// TerminationTimeout is how long a leader that shuts the cluster down waits for its followers. Default 10 s.
 	TerminationTimeout time.Duration

@@ -154,13 +154,13 @@ func (e *election) canvass() {
 
 // canvass tells a peer where this member's log ends. Java ignores the term field, so it carries the promised
 // term, which lets a candidate choose one that can win.
-func (m *Module) canvass(to *peer) {
+func (m *Module) canvass(to *peer) (sent bool) {
 	message := clustermsg.CanvassPosition{
 		LogLeadershipTermID: m.ledger.term, LogPosition: m.ledger.end, LeadershipTermID: m.voter.promised,
 		FollowerMemberID: int32(m.cfg.ID), ProtocolVersion: protocolVersion,
 	}
 	m.peers.out = message.Append(m.peers.out[:0])
-	to.send(m.peers.out)
+	return to.send(m.peers.out)
 }
 
 func (e *election) isCanvassing(p *peer) bool { return e.m.isRecent(p.claimed) }
@@ -185,7 +185,7 @@ func (e *election) mayStand() bool {
 	}
 	wouldVote := func(p *peer) bool {
 		if p.isRecovering() {
-			return e.isCanvassing(p) && !outdone && (allHeard || cfg.Bootstrap && p.claim == e.own)
+			return e.isCanvassing(p) && !outdone && (allHeard || cfg.Bootstrap && e.own == emptyLog)
 		}
 		return e.isCanvassing(p) && !e.own.before(p.claim)
 	}

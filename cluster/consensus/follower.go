@@ -87,7 +87,7 @@ func (f *follower) match() error {
 			}
 		}
 		t := f.terms
-		if t.NextLeadershipTermID == none && f.leader.isKin() {
+		if f.lacksNextTerm() {
 			return &behindError{f.leader, f.m.applier.position}
 		}
 		if t.NextLeadershipTermID <= log.term || t.NextLeadershipTermID > f.term || t.NextTermBaseLogPosition > t.TermBaseLogPosition {
@@ -99,8 +99,9 @@ func (f *follower) match() error {
 			err = f.truncate(t.NextTermBaseLogPosition)
 		case log.end == t.TermBaseLogPosition:
 			// A leader counts a follower as matched by the position in its last canvass.
-			f.m.canvass(f.leader)
-			return nil
+			return f.r.Await("room to write to the leader", f.m.cfg.joinTimeout(), func() (bool, error) {
+				return f.m.canvass(f.leader), f.checkLeader()
+			})
 		case log.end < t.NextTermBaseLogPosition:
 			err = f.copy(t.NextTermBaseLogPosition)
 		default:
@@ -117,6 +118,17 @@ func (f *follower) match() error {
 			f.term, f.terms.TermBaseLogPosition, f.leader.ID, log.termBase))
 	}
 	return nil
+}
+
+// lacksNextTerm reports that the leader's list of terms begins after this log's last, so that it cannot say where that
+// ended. A Skein leader then names no term. Java names its own, which is right only while it has yet to list those
+// that its election skipped.
+func (f *follower) lacksNextTerm() bool {
+	t, leader, own := &f.terms, f.leader, f.m.ledger.term
+	if t.NextLeadershipTermID == none {
+		return leader.isKin()
+	}
+	return t.NextLeadershipTermID > own+1 && (t.LogPosition > t.TermBaseLogPosition || !leader.claimed.IsZero() && leader.claim.term > own)
 }
 
 // ask has the leader describe the term after this log's last.
@@ -152,7 +164,11 @@ func (f *follower) truncate(position int64) error {
 	// An interrupted truncation would leave the log's end unknown, so other news waits.
 	m.peers.listen(nil)
 	defer m.peers.listen(f.hear)
-	return m.ledger.truncate(f.r, position)
+	err := m.ledger.truncate(f.r, position)
+	if m.noticeDamage(); m.damage.position >= m.ledger.end {
+		m.damage.position = none
+	}
+	return err
 }
 
 // copy extends the log's last term up to stop, from the leader's archive.

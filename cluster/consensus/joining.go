@@ -54,7 +54,8 @@ func (f *follower) join() error {
 	if info.JoinPosition != m.ledger.end {
 		return fmt.Errorf("the leader's log moved to %d while this member joined it at %d", info.JoinPosition, m.ledger.end)
 	}
-	if err := m.ledger.record(f.r, uri, archiveclient.Remote, info.SessionID, shape{info.InitialTermID, info.TermLength, int32(info.MTU)}); err != nil {
+	joined := shape{info.InitialTermID, info.TermLength, int32(info.MTU)}
+	if err := m.ledger.record(f.r, uri, archiveclient.Remote, info.SessionID, joined, f.image.IsClosed); err != nil {
 		return err
 	}
 

@@ -27,7 +27,9 @@ const (
 	condemnedName = "skein-condemned.txt"
 	keeperPace    = 250 * time.Millisecond
 	maxBackups    = 64
-	noClaim       = math.MaxInt64
+	// laggardSnapshots is how many snapshots beyond those retained a Skein member may fall behind and still be waited for.
+	laggardSnapshots = 4
+	noClaim          = math.MaxInt64
 )
 
 // keeper deletes what nobody needs: snapshots beyond those to be retained, the log before them, and unfinished copies.
@@ -88,21 +90,32 @@ func (k *keeper) run(r *routine.Routine) error {
 
 // condemn comes before a recording loses its name, or while it has none yet, so that no crash can leak it.
 func (k *keeper) condemn(r *routine.Routine, ids ...int64) error {
+	k.add(ids)
+	return k.m.offLoop(r, k.storing())
+}
+
+// retire takes a set's name away, which leaves it to the next sweep.
+func (k *keeper) retire(set recordinglog.SnapshotSet) {
+	k.add(set.Recordings())
+	k.m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+}
+
+func (k *keeper) add(ids []int64) {
 	for _, id := range ids {
 		if id != none && !slices.Contains(k.condemned, id) {
 			k.condemned = append(k.condemned, id)
 		}
 	}
-	return k.store(r)
 }
 
-func (k *keeper) store(r *routine.Routine) error {
+// storing returns a task that stores the list as it is now.
+func (k *keeper) storing() func() error {
 	var text []byte
 	for _, id := range k.condemned {
 		text = append(strconv.AppendInt(text, id, 10), '\n')
 	}
 	env := k.m.env
-	return k.m.offLoop(r, func() error { return disk.WriteAtomic(env.Disk, filepath.Join(env.Dir, condemnedName), text) })
+	return func() error { return disk.WriteAtomic(env.Disk, filepath.Join(env.Dir, condemnedName), text) }
 }
 
 // sweep leaves a recording that is still being read or written for next time.
@@ -127,24 +140,28 @@ func (k *keeper) sweep(r *routine.Routine) error {
 	if len(k.condemned) == before {
 		return nil
 	}
-	return k.store(r)
+	return m.offLoop(r, k.storing())
 }
 
 func (k *keeper) purge(r *routine.Routine) error {
 	m, count, oldest := k.m, 0, int64(0)
 	for _, set := range slices.Collect(m.ledger.terms.Snapshots(m.cfg.Services)) {
-		wanted := slices.ContainsFunc(m.peers.all, func(p *peer) bool { return k.isListening(p) && p.pulse.needs == set.LogPosition })
+		wanted := slices.ContainsFunc(m.peers.all, func(p *peer) bool { return k.needOf(p) == set.LogPosition })
 		if count++; count <= m.cfg.RetainSnapshots || wanted {
 			oldest = set.LogPosition
 			continue
 		}
-		if err := k.condemn(r, append(set.Services, set.Module)...); isFinal(err) {
+		if err := k.condemn(r, set.Recordings()...); isFinal(err) {
 			return err
 		}
-		m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+		k.retire(set)
 	}
 	if count < m.cfg.RetainSnapshots {
 		return nil
+	}
+	// A snapshot stands in for the log only once it is listed on disk.
+	if err := r.Await("the list of terms to be stored", routine.Forever, m.ledger.termsStored); err != nil {
+		return err
 	}
 	return k.purgeLog(r, oldest)
 }
@@ -164,7 +181,10 @@ func (k *keeper) purgeLog(r *routine.Routine, oldestSnapshot int64) error {
 		return err
 	}
 	if start := recording.SegmentBase(floor); start > recording.StartPosition {
-		// The archive refuses while someone replays that part.
+		// The archive refuses while someone replays that part, which must not be a follower that has been given up on.
+		if m.leader != nil {
+			m.leader.stopCatchupsBefore(start)
+		}
 		if _, err := clusterenv.Result(r, m.archive.PurgeSegments(recording.ID, start)); err != nil {
 			return unlessRefused(err)
 		}
@@ -180,6 +200,27 @@ func (k *keeper) isListening(p *peer) bool {
 	return p.isKin() && k.m.now.Sub(p.pulsed) < k.m.cfg.HeartbeatTimeout
 }
 
+// needOf is where a Skein peer's need begins, unless it is so far behind that waiting would fill this member's disk.
+func (k *keeper) needOf(p *peer) int64 {
+	m, need := k.m, p.pulse.needs
+	if !k.isListening(p) || need < m.ledger.start {
+		return noClaim
+	}
+	later := 0
+	for _, e := range slices.Backward(m.ledger.terms.Entries()) {
+		if e.Type != recordinglog.Snapshot || e.ServiceID != recordinglog.ModuleID {
+			continue
+		}
+		if e.LogPosition <= need {
+			break
+		}
+		if later++; later > m.cfg.RetainSnapshots+laggardSnapshots {
+			return noClaim
+		}
+	}
+	return need
+}
+
 // floor is the lowest position that anyone may yet ask for, and who that is if an operator should know.
 func (k *keeper) floor() (position int64, reader string) {
 	m := k.m
@@ -187,17 +228,17 @@ func (k *keeper) floor() (position int64, reader string) {
 	for _, p := range m.peers.all {
 		switch {
 		case k.isJava(p):
-			return 0, fmt.Sprintf("member %d, a Java member,", p.ID)
+			if m.now.Sub(p.foreignSince) > m.cfg.HeartbeatTimeout {
+				reader = fmt.Sprintf("member %d, a Java member,", p.ID)
+			}
+			return 0, reader
 		case p.pulsed.IsZero() && p.foreign.IsZero() && m.now.Sub(k.began) < m.cfg.AbsentReaderTimeout:
 			if m.now.Sub(k.began) > m.cfg.HeartbeatTimeout {
 				reader = fmt.Sprintf("member %d, which has not been heard and could be Java's,", p.ID)
 			}
 			return 0, reader
 		case k.isListening(p):
-			position = min(position, p.pulse.holds)
-			if p.pulse.needs >= m.ledger.start {
-				position = min(position, p.pulse.needs)
-			}
+			position = min(position, p.pulse.holds, k.needOf(p))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(k.backups)) {
@@ -208,8 +249,11 @@ func (k *keeper) floor() (position int64, reader string) {
 	return position, reader
 }
 
+// isJava is not misled by a Skein member's last messages, which may be read long after its last pulse.
 func (k *keeper) isJava(p *peer) bool {
-	return !p.foreign.IsZero() && k.m.now.Sub(p.foreign) < k.m.cfg.AbsentReaderTimeout
+	cfg := k.m.cfg
+	return !p.foreign.IsZero() && k.m.now.Sub(p.foreign) < cfg.AbsentReaderTimeout &&
+		(p.pulsed.IsZero() || p.foreign.Sub(p.foreignSince) > cfg.FailoverTimeout)
 }
 
 // holds is the floor of the readers that only this member may know of. A Java member cannot start from a peer's

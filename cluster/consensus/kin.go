@@ -69,13 +69,14 @@ func (k *kin) announce() {
 		version: pulseVersion, capabilities: pulseCapabilities, member: int64(m.cfg.ID), run: k.run,
 		stance: m.stance(), holdings: m.holdings(), needs: m.needs(), holds: m.keeper.holds(), digests: m.digests.latest,
 	}
-	k.sent, k.next = own.stance, m.now.Add(min(m.cfg.HeartbeatInterval, m.cfg.FailoverTimeout/4))
+	interval := min(m.cfg.HeartbeatInterval, m.cfg.FailoverTimeout/4)
+	k.sent, k.next = own.stance, m.now.Add(interval)
 	for _, p := range m.peers.all {
 		own.echo = p.pulse.run
 		m.peers.out = own.append(m.peers.out[:0])
 		// A peer that is only just connecting should not have to wait for the next round of pulses.
 		if !p.pulses.send(m.peers.out) && p.isKin() && !m.isSilent(p.pulsed) {
-			k.next = m.now
+			k.next = m.now.Add(interval / 8)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func (l *leader) openLog() (err error) {
 		return err
 	}
 	info := l.log.pub.Info()
-	return m.ledger.record(l.r, l.log.tagged.String(), archiveclient.Local, info.SessionID, shape{info.InitialTermID, info.TermLength, int32(info.MTU)})
+	return m.ledger.record(l.r, l.log.tagged.String(), archiveclient.Local, info.SessionID, shape{info.InitialTermID, info.TermLength, int32(info.MTU)}, nil)
 }
 
 // awaitMatch waits for a majority to enter the term. Any later leader then has the term in its own log,
@@ -214,7 +214,8 @@ func (l *leader) check() error {
 	}
 	active := func(p *peer) bool {
 		heard := l.progressOf(p).heard
-		return m.now.Sub(heard) <= timeout && !(p.isKin() && m.isSilent(heard) && m.isSilent(p.pulsed))
+		lost := p.isKin() && m.isSilent(heard) && m.isSilent(p.pulsed)
+		return !lost && m.now.Sub(heard) <= timeout
 	}
 	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")

@@ -190,7 +190,7 @@ func (l *ledger) termsStored() (bool, error) {
 }
 
 // record extends the log from a live stream that is at its end. Nothing may be acknowledged until it returns.
-func (l *ledger) record(r *routine.Routine, channel string, source archiveclient.Source, sessionID int32, s shape) error {
+func (l *ledger) record(r *routine.Routine, channel string, source archiveclient.Source, sessionID int32, s shape, gone func() bool) error {
 	if l.recordingID != none && s != l.shape {
 		if err := l.reshape(s); err != nil {
 			return err
@@ -201,7 +201,7 @@ func (l *ledger) record(r *routine.Routine, channel string, source archiveclient
 	} else {
 		l.recording = l.archive.Watch(l.archive.ExtendRecording(l.recordingID, channel, l.env.LogStream, source, true))
 	}
-	counter, err := l.archive.AwaitRecording(r, l.recording, sessionID)
+	counter, err := l.archive.AwaitRecording(r, l.recording, sessionID, gone)
 	if err != nil {
 		return fmt.Errorf("record the log: %w", err)
 	}

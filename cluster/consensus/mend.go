@@ -8,6 +8,7 @@ import (
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/stream"
 )
@@ -37,6 +38,11 @@ func (m *Module) noticeDamage() {
 	recordingID, position, found := m.env.Mender.Damage()
 	switch {
 	case !found:
+		// Damage matters no more once it is purged. Nor, if no peer could mend it, until someone meets it again.
+		d := &m.damage
+		if d.position < m.ledger.start || d.position < m.applier.position && d.failures >= len(m.peers.all) {
+			*d = damage{position: none, retryAfter: d.retryAfter}
+		}
 	case recordingID == m.ledger.recordingID:
 		m.damage.position = position
 	default:
@@ -71,11 +77,17 @@ func (m *Module) awaitMending(r *routine.Routine, cause error) error {
 // retireDamagedSnapshot keeps the set from being offered or loaded again. A start goes on from an older one or a peer's.
 func (m *Module) retireDamagedSnapshot(recordingID int64) {
 	for set := range m.ledger.terms.Snapshots(m.cfg.Services) {
-		if set.Module != recordingID && !slices.Contains(set.Services, recordingID) || m.adopting {
+		if !slices.Contains(set.Recordings(), recordingID) || m.adopting {
 			continue
 		}
 		m.errors.Record(m.now, fmt.Errorf("the snapshot at %d is damaged in recording %d, and will not be used again", set.LogPosition, recordingID))
-		m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+		if len(m.peers.all) == 0 {
+			// It may be the only copy, so an operator gets to see it.
+			m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+		} else {
+			m.keeper.retire(set)
+			host.Go(m.clerk, m.keeper.storing())
+		}
 		if !m.recovered {
 			m.fail(ErrReload)
 		} else if m.leader != nil {

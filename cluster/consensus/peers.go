@@ -45,9 +45,10 @@ type peer struct {
 	canvassed time.Time
 	firstTerm int64
 
-	// pulse is its last, heard at pulsed. foreign is when it last spoke without pulsing, as a Java member does.
-	pulse           pulse
-	pulsed, foreign time.Time
+	// pulse is its last, heard at pulsed. Since then, it has spoken without pulsing from foreignSince to foreign,
+	// as a Java member does and a Skein member may while it starts.
+	pulse                         pulse
+	pulsed, foreignSince, foreign time.Time
 	// answer is a Java member's reply to inquire.
 	answer *holdings
 	// address is its consensus endpoint, on the host that it was last heard from.
@@ -219,13 +220,15 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 	}
 	template, err := clusterenv.Template(message)
 	s, known := ps.senders[template]
-	if err == nil && known {
+	switch {
+	case err != nil:
+	case known:
 		if _, err = s.message.Decode(message); err == nil {
 			err = checkPlausible(s.message, ps.m.ledger.term)
 		}
-	} else if err == nil && template == clustermsg.BackupResponseID {
+	case template == clustermsg.BackupResponseID:
 		err = ps.takeAnswer(message)
-	} else if err == nil {
+	default:
 		_, err = ps.backups.hearErrand(template, message, reader.Image(), true)
 	}
 	if err != nil {
@@ -254,6 +257,9 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 func (ps *peers) noteSpeaker(from *peer, template int, image stream.Image) {
 	m := ps.m
 	if m.isSilent(from.pulsed) || from.pulsed.IsZero() {
+		if from.foreign.IsZero() {
+			from.foreignSince = m.now
+		}
 		from.foreign = m.now
 	}
 	switch template {

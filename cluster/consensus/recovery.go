@@ -107,10 +107,10 @@ func (m *Module) fallBack(r *routine.Routine, set *recordinglog.SnapshotSet, cau
 	if err := m.offLoop(r, func() error { return votefile.MarkRecovering(m.env.Disk, m.env.Dir) }); err != nil {
 		return err
 	}
-	if err := m.keeper.condemn(r, append(set.Services, set.Module)...); err != nil {
+	if err := m.keeper.condemn(r, set.Recordings()...); err != nil {
 		return err
 	}
-	m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
+	m.keeper.retire(*set)
 	return ErrReload
 }
 

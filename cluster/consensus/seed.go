@@ -141,7 +141,7 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 	}
 	defer s.close()
 
-	ids, whole := append([]int64{set.Module}, set.Services...), !m.ledger.holds(set)
+	ids, whole := set.Recordings(), !m.ledger.holds(set)
 	if whole {
 		ids = append(ids, offer.logRecording)
 	}

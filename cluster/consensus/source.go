@@ -23,10 +23,14 @@ type source struct {
 
 func (m *Module) openSource(p *peer) (*source, error) {
 	s := &source{m: m, peer: p}
+	answers := channel.UDP().With(channel.Endpoint, anyPort(m.cfg.self.Archive))
+	if p.ArchiveResponse != "" {
+		answers = p.respondingOn(answers)
+	}
 	var err error
 	s.Client, err = archiveclient.New(m.env.Streams, archiveclient.Config{
 		RequestChannel: p.archiveChannel(), RequestStreamID: m.env.ArchiveStream,
-		ResponseChannel: channel.UDP().With(channel.Endpoint, anyPort(m.cfg.self.Archive)).String(),
+		ResponseChannel: answers.String(),
 		MessageTimeout:  m.cfg.joinTimeout(), Name: fmt.Sprint("member-", m.cfg.ID),
 		OnError: func(err *archiveclient.Error) { s.failure = cmp.Or(s.failure, error(err)) },
 	})
@@ -58,13 +62,17 @@ func (p *peer) archiveChannel() string {
 	return channel.UDP().With(channel.TermLength, "64k").With(channel.Endpoint, p.Archive).String()
 }
 
+// respondingOn turns a channel into a response channel of the peer's archive.
+func (p *peer) respondingOn(uri channel.URI) channel.URI {
+	return uri.Without(channel.Endpoint).With(channel.Control, p.ArchiveResponse).With(channel.ControlMode, channel.ControlModeResponse)
+}
+
 // copyParams says how this member's archive is to receive a copy from the peer's.
 func (m *Module) copyParams(from *peer, stop int64) archiveclient.ReplicationParams {
 	// A session id of its own keeps it apart from an earlier copy that is still lingering at the source.
 	params := archiveclient.ReplicationParams{StopPosition: stop, ReplicationChannel: m.cfg.replicate.String(), SessionID: new(m.env.Rand.Int32())}
-	if response := from.ArchiveResponse; response != "" {
-		params.ReplicationChannel = m.cfg.replicate.Without(channel.Endpoint).
-			With(channel.Control, response).With(channel.ControlMode, channel.ControlModeResponse).String()
+	if from.ArchiveResponse != "" {
+		params.ReplicationChannel = from.respondingOn(m.cfg.replicate).String()
 		params.SrcResponseChannel = params.ReplicationChannel
 	}
 	return params

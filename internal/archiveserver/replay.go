@@ -43,7 +43,7 @@ func newReplay(owner request, feed *feed, e extent, uri channel.URI, streamID in
 		if position >= e.recorded {
 			return nil
 		}
-		return s.dir.CheckBoundary(layout, position)
+		return s.dir.CheckStart(layout, position, e.recorded)
 	})
 	return r
 }

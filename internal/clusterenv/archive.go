@@ -149,14 +149,15 @@ func Describe(r *routine.Routine, archive *archiveclient.Client, recordingID int
 }
 
 // AwaitRecording waits until the recording that w asked for has begun, and returns its counter.
-func (a *Archive) AwaitRecording(r *routine.Routine, w *Watch, sessionID int32) (*archiveclient.PositionCounter, error) {
+// gone, unless nil, reports that the stream has ended, so that none will.
+func (a *Archive) AwaitRecording(r *routine.Routine, w *Watch, sessionID int32, gone func() bool) (*archiveclient.PositionCounter, error) {
 	if _, err := Result(r, w.Call); err != nil {
 		return nil, err
 	}
 	var counter *archiveclient.PositionCounter
 	err := r.Await("the recording to begin", ArchiveTimeout, func() (bool, error) {
 		counter = archiveclient.FindRecordingPosition(a.env.Streams.Counters(), a.ArchiveID(), sessionID)
-		if counter == nil && w.Err == nil && w.Signalled(archiveclient.SignalStop) {
+		if counter == nil && w.Err == nil && (w.Signalled(archiveclient.SignalStop) || gone != nil && gone()) {
 			return false, errors.New("the recording stopped as it began")
 		}
 		return counter != nil, w.Err

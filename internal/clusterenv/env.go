@@ -46,8 +46,7 @@ type Mender interface {
 	Check(recordingID, position int64) error
 }
 
-// TransferToggle, plus a member's id or -1 for any, is the value of the node control toggle that asks
-// a Skein leader to hand over.
+// TransferToggle asks a Skein leader to hand over. The node control toggle is set to it plus a member's id, or -1 for any.
 const TransferToggle = 1 << 32
 
 // Wiring names the streams inside a member.

@@ -53,7 +53,7 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 	recorded := uri.WithInt(channel.SessionID, int64(sessionID)).String()
 	watch := a.Watch(a.StartRecording(recorded, streamID, archiveclient.Local, true))
 	defer watch.Forget()
-	counter, err := a.AwaitRecording(r, watch, sessionID)
+	counter, err := a.AwaitRecording(r, watch, sessionID, nil)
 	if err != nil {
 		a.StopRecordingChannel(recorded, streamID)
 		return None, err
@@ -135,10 +135,13 @@ func (w *SnapshotWriter) insist(message []byte) (position int64, err error) {
 // WriteMarked brackets what write writes with the markers that begin and end a component's own state.
 func (w *SnapshotWriter) WriteMarked(marker clustermsg.SnapshotMarker, write func()) error {
 	marker.Mark = clustermsg.SnapshotMarkBegin
-	_ = w.Write(marker.Append(nil)) // The error is final, so the last write returns it.
+	// A marker holds the application's version, in which members differ during an upgrade.
+	mark := func() { _ = w.Write(marker.Append(nil)) } // The error is final.
+	w.Undigested(mark)
 	write()
 	marker.Mark = clustermsg.SnapshotMarkEnd
-	return w.Write(marker.Append(nil))
+	w.Undigested(mark)
+	return w.err
 }
 
 // SnapshotReader hands out a snapshot's messages.

@@ -15,6 +15,9 @@ type SnapshotSet struct {
 	Services []int64
 }
 
+// Recordings lists the module's and then each service's.
+func (s *SnapshotSet) Recordings() []int64 { return append([]int64{s.Module}, s.Services...) }
+
 // AppendSnapshots adds a set. The module's entry, which makes it count, is written after the others are durable.
 func (l *Log) AppendSnapshots(set SnapshotSet) error {
 	if set.Module < 0 || slices.ContainsFunc(set.Services, func(id int64) bool { return id < 0 }) {

@@ -49,7 +49,7 @@ func (e Entries) InFileOrder() bool {
 func StartingAt(set SnapshotSet, logID int64) Entries {
 	term := Entry{RecordingID: logID, TermID: set.TermID, TermBase: set.TermBase, LogPosition: None, Timestamp: set.Timestamp, ServiceID: None}
 	entries := Entries{term}
-	for i, recordingID := range slices.Backward(append([]int64{set.Module}, set.Services...)) {
+	for i, recordingID := range slices.Backward(set.Recordings()) {
 		part := term
 		part.Type, part.RecordingID, part.LogPosition, part.ServiceID = Snapshot, recordingID, set.LogPosition, ModuleID+int32(i)
 		entries = append(entries, part)

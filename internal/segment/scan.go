@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -53,6 +54,20 @@ func (d Dir) CheckBoundary(l Layout, position int64) error {
 	r := d.NewReader(l, position)
 	_, err := r.Read(nil, frame.HeaderLength, position+frame.HeaderLength)
 	return errors.Join(err, r.Close())
+}
+
+// CheckStart returns an error unless a replay can begin at position. It is a *DamageError only if the recording
+// is at fault, and not when the position lies within a sound frame.
+func (d Dir) CheckStart(l Layout, position, stop int64) error {
+	fault := d.CheckBoundary(l, position)
+	if fault == nil {
+		return nil
+	}
+	end, err := d.Walk(l, max(l.StartPosition, l.termStart(position)), stop, func(at int64, _ frame.Frame) bool { return at < position })
+	if end > position {
+		return errors.New(fault.Error())
+	}
+	return cmp.Or(err, fault)
 }
 
 // CheckEnd returns an error unless a recording that stops at stop could stop at position instead.

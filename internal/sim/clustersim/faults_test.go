@@ -22,9 +22,8 @@ type faultKind struct {
 	strike func(*storm, *member)
 	// fits, when set, says whether the cluster promises to survive the fault at this moment.
 	fits func(*storm, *member) bool
-	// extra is added to its weight of one. A withheld kind strikes only when -faults names it.
-	extra    int
-	withheld bool
+	// extra is added to its weight of one.
+	extra int
 }
 
 var faultKinds = []faultKind{
@@ -49,8 +48,7 @@ var faultKinds = []faultKind{
 	{name: "cut-in", strike: func(s *storm, m *member) { s.Cut(pick(s.Rand, s.members...).Host, m.Host); s.later(s.Heal) }},
 	{name: "flap", strike: (*storm).flap, extra: 3},
 	{name: "spoil-network", strike: (*storm).spoilNetwork},
-	// A follower that loses the log's image just before recording it sits out the archive's whole time-out.
-	{name: "lose-images", strike: (*storm).loseImages, withheld: true},
+	{name: "lose-images", strike: (*storm).loseImages},
 	{name: "back-pressure", strike: (*storm).congest},
 
 	{name: "fail-disk-call", strike: (*storm).failDisk},
@@ -71,7 +69,7 @@ func leads(s *storm, m *member) bool { return m == s.leader() }
 // chosenFaults lists each kind as often as its weight.
 func chosenFaults(t testing.TB) (kinds []faultKind) {
 	for _, kind := range faultKinds {
-		if *faultNames == "" && !kind.withheld {
+		if *faultNames == "" {
 			kinds = append(kinds, slices.Repeat([]faultKind{kind}, 1+kind.extra)...)
 		}
 	}

@@ -54,8 +54,11 @@ type member struct {
 	module     *sim.Agent
 	containers []*sim.Agent
 	services   []*journal
-	counters   stream.Counters
-	status     consensus.Status
+	holders    []*service.Container
+	// used says that this process's services have been called before a reload.
+	used     bool
+	counters stream.Counters
+	status   consensus.Status
 	// checked is how much of the recording has been compared with the committed log.
 	checked int64
 	// mayFail says that a fault has been aimed at this process which it cannot survive.
@@ -126,13 +129,14 @@ func (m *member) assemble() error {
 		return err
 	}
 	m.process.Add("archive", archive)
-	m.archive = archive
-	return m.load(false)
+	m.archive, m.used = archive, false
+	return m.load()
 }
 
 // reload replaces the module and the services, on the same driver and archive.
 func (m *member) reload() (err error) {
 	m.cluster.reloads++
+	m.used = m.used || slices.ContainsFunc(m.holders, (*service.Container).Used)
 	for _, agent := range slices.Backward(append([]*sim.Agent{m.module}, m.containers...)) {
 		err = errors.Join(err, agent.Close())
 	}
@@ -140,10 +144,11 @@ func (m *member) reload() (err error) {
 	if err != nil || !m.up() {
 		return err
 	}
-	return m.load(true)
+	return m.load()
 }
 
-func (m *member) load(again bool) error {
+func (m *member) load() error {
+	m.holders = nil
 	c, s := m.cluster, m.cluster.setup
 	var gauge *clusterenv.Gauge
 	if !s.apart && s.services == 1 {
@@ -156,7 +161,7 @@ func (m *member) load(again bool) error {
 	}
 	cfg := s.consensus
 	cfg.LogChannel = fmt.Sprintf("aeron:udp?term-length=%d|mtu=%d", s.termLength, s.mtu+m.id*s.mtuStep)
-	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced, Reloaded: again}
+	seat := consensus.Seat{ID: m.id, Members: c.list, Services: s.services, UnsyncedLog: s.unsynced, UnsyncedFiles: s.unsynced, Reloaded: m.used}
 	module, err := consensus.New(cfg, seat, env("module"))
 	if err != nil {
 		return err
@@ -166,10 +171,11 @@ func (m *member) load(again bool) error {
 
 	for id := range s.services {
 		name, j := fmt.Sprint("service", id), newJournal(m, id)
-		container, err := service.NewContainer(j, service.Seat{ID: id, Alone: s.services == 1, Silent: id > 0, Reloaded: again}, env(name))
+		container, err := service.NewContainer(j, service.Seat{ID: id, Alone: s.services == 1, Silent: id > 0, Reloaded: m.used}, env(name))
 		if err != nil {
 			return err
 		}
+		m.holders = append(m.holders, container)
 		m.services, m.containers = append(m.services, j), append(m.containers, m.process.Add(name, container))
 	}
 	return nil

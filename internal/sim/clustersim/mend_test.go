@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/frame"
 )
 
@@ -95,8 +96,44 @@ func TestDamageWhereThePeersHavePurgedIsPassedWithASnapshot(t *testing.T) {
 	})
 }
 
-func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
+func TestAReplayFromWithinAFrameIsNotTakenForDamage(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
+		s.snapshot()
+		s.pass(3 * time.Second)
+		term := s.first.status.Term
+		for recordingID := range int64(3) {
+			err := s.operate(s.first, func(archive *archiveclient.Client) *archiveclient.Call {
+				return archive.StartReplay(recordingID, "aeron:ipc", 777, archiveclient.ReplayParams{Position: 32, Length: 64})
+			})
+			require.ErrorContains(t, err, "position 32")
+		}
+		s.pass(10 * time.Second)
+		require.Equal(t, term, s.awaitLeader().status.Term)
+		require.Len(t, s.recordings(s.first), 3)
+	})
+}
+
+func TestDamageInATailThatIsCutOffIsForgotten(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		s.withholdLog(s.others(s.first)...)
+		for i := range 12 {
+			s.appendOnly(s.first, request{Length: uint16(500 + 70*i)})
+		}
+		s.spoilLog(s.first, 0.6)
+		s.user.stop()
+		s.Network.Drop = nil
+		s.restartWhole(s.members...)
+		s.user = s.addUser()
+		s.grow(50 << 10)
+		term := s.awaitLeader().status.Term
+		s.pass(30 * time.Second)
+		require.Equal(t, term, s.awaitLeader().status.Term)
+	})
+}
+
+func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
+	// Bootstrap may well be left in the settings.
+	play(t, 3, func(s *setup) { s.consensus.Bootstrap = true }, func(s *scene) {
 		rotten, lagging := s.others(s.first)[0], s.others(s.first)[1]
 		s.split(lagging)
 		s.user.exchange(request{Length: 100})

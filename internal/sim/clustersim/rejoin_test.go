@@ -109,19 +109,26 @@ func (s *scene) recordings(m *member) (valid []int64) {
 	return valid
 }
 
+// operate makes one request of a member's archive, as an operator would.
+func (s *scene) operate(m *member, request func(*archiveclient.Client) *archiveclient.Call) error {
+	process := m.Start()
+	operator, err := archiveclient.New(process.Env("operator").Streams, archiveclient.Config{})
+	require.NoError(s.t, err)
+	process.Add("operator", operator)
+	call := request(operator)
+	s.await("the archive", call.Done)
+	require.NoError(s.t, process.Stop())
+	_, err = call.Result()
+	return err
+}
+
 func TestAWipedMemberRejoinsFromALeaderThatSendsNoPulses(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
 		s.grow(3 * int64(s.setup.termLength))
 		s.snapshot()
-		process := s.first.Start()
-		operator, err := archiveclient.New(process.Env("operator").Streams, archiveclient.Config{})
-		require.NoError(t, err)
-		process.Add("operator", operator)
-		call := operator.PurgeSegments(0, int64(2*s.setup.termLength))
-		s.await("the purge", call.Done)
-		_, err = call.Result()
-		require.NoError(t, err)
-		require.NoError(t, process.Stop())
+		require.NoError(t, s.operate(s.first, func(archive *archiveclient.Client) *archiveclient.Call {
+			return archive.PurgeSegments(0, int64(2*s.setup.termLength))
+		}))
 
 		wiped := s.others(s.first)[0]
 		wiped.wipe()
@@ -192,53 +199,4 @@ func TestANewClusterNeedsAllOfItsMembersOrBootstrap(t *testing.T) {
 			c.finish()
 		})
 	}
-}
-
-func TestDiskUseStaysBoundedUnderEndlessLoad(t *testing.T) {
-	play(t, 3, retaining, func(s *scene) {
-		usage := func() (most int64) {
-			for range 8 {
-				s.grow(60 << 10)
-				s.pass(300 * time.Millisecond)
-				most = max(most, s.members[0].Disk.Used(), s.members[1].Disk.Used(), s.members[2].Disk.Used())
-			}
-			return most
-		}
-		usage()
-		early := usage()
-		for range 4 {
-			require.Less(t, usage(), early+int64(4*s.setup.termLength)+64<<10, "two segments more at most")
-		}
-		for _, m := range s.members {
-			s.pass(time.Second)
-			require.Len(t, s.recordings(m), 1+2*2, "the log and two sets")
-		}
-	})
-}
-
-func TestSnapshotsFollowTheClockOnlyWhileTheLogGrows(t *testing.T) {
-	play(t, 1, func(s *setup) { s.consensus.SnapshotInterval = 2 * time.Second }, func(s *scene) {
-		for range 70 {
-			s.user.exchange(request{})
-			s.pass(100 * time.Millisecond)
-		}
-		require.EqualValues(t, 3, s.first.status.Snapshots)
-		s.pass(10 * time.Second)
-		require.EqualValues(t, 4, s.first.status.Snapshots)
-	})
-}
-
-func TestNoMemberPurgesWhatAJavaMemberMayNeedUntilItHasBeenSilentTooLong(t *testing.T) {
-	play(t, 3, func(s *setup) { retaining(s); s.consensus.AbsentReaderTimeout = 20 * time.Second }, func(s *scene) {
-		java := s.others(s.first)[0]
-		s.mute(java)
-		s.pass(25 * time.Second)
-		s.grow(600 << 10)
-		java.Crash()
-		s.pass(15 * time.Second)
-		for _, m := range s.members {
-			require.Zero(t, m.status.LogStart)
-		}
-		s.purgeBeyond(0, s.others(java)...)
-	})
 }
