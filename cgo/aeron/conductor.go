@@ -111,6 +111,8 @@ func (k *conductor) pause(timer *time.Timer, quiet time.Duration) {
 			_ = unix.Nanosleep(&nap, nil) // A signal only shortens it.
 			return
 		}
+	} else if k.cfg.InProcess && len(k.backlog) == 0 {
+		delay = keepAliveInterval // Wake brings the news
 	}
 	timer.Reset(delay)
 	select {

@@ -28,7 +28,8 @@ type Config struct {
 	// $AERON_DRIVER_TIMEOUT milliseconds, or else 10 seconds.
 	DriverTimeout time.Duration
 	// InProcess says that the driver lives and pauses with this process, so once connected the client never
-	// times out. The driver's side of that is Adopt, in package driver.
+	// times out. The driver's side of that is Adopt, in package driver. Its loop should call Client.Wake,
+	// since the client then looks for news only every 100 ms.
 	InProcess bool
 	// PreTouch faults a log buffer's pages in when it is mapped, in place of on first use.
 	PreTouch bool

@@ -5,7 +5,10 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/skein/skein/cgo/aeron"
+	"github.com/skein/skein/internal/testenv"
 )
 
 func BenchmarkStream(b *testing.B) {
@@ -70,10 +73,31 @@ func BenchmarkRoundTrip(b *testing.B) {
 	<-done
 }
 
+// BenchmarkIdlePass is a member's pass, which sends after each agent, over streams that carry nothing.
 func BenchmarkIdlePass(b *testing.B) {
-	d := startInvoked(b)
-	for b.Loop() {
-		d.Wait(0)
-		_ = d.Receive() + d.Send() + d.Conduct()
+	for _, streams := range []int{0, 1000} {
+		b.Run(strconv.Itoa(streams)+"streams", func(b *testing.B) {
+			n := invoked(b, "aeron.term.buffer.length=64k")
+			ctx, channel := testenv.Context(b), udp(testenv.Endpoint(b))
+			subscription, err := n.client.AddSubscription(ctx, channel, streamID)
+			require.NoError(b, err)
+			for range streams {
+				n.client.AddExclusivePublicationAsync(channel, streamID)
+			}
+			eventually(b, func() bool { return len(subscription.Images()) == streams })
+			done := make(chan struct{})
+			b.ResetTimer()
+			n.run(func() int {
+				for range b.N {
+					n.Wait(0)
+					_ = n.Receive() + n.Send() + n.Send() + n.Send() + n.Conduct()
+				}
+				n.onPass.Store(nil)
+				close(done)
+				return 0
+			})
+			<-done
+			b.StopTimer()
+		})
 	}
 }

@@ -85,11 +85,11 @@ typedef struct skein_hook
     struct epoll_event ready[SKEIN_MAX_READY]; // data.ptr is a transport, or NULL once dealt with
     int64_t resource_commands_seen;
     int64_t max_sleep_ns;
-    bool has_unsent, has_gap;
+    bool has_unsent, has_gap, owes_conduct;
     int batch;
     bool has_adopted;
     int64_t adopted_client_id;
-    int64_t sender_due_ns;
+    int64_t sender_due_ns, receiver_due_ns, conducted_ns;
     skein_watched_t watched[SKEIN_MAX_WATCHED];
     skein_arrivals_t arrivals[SKEIN_ARRIVAL_SLOTS];
 } skein_hook_t;
@@ -143,7 +143,9 @@ int skein_open_poller(skein_hook_t *hook);
 void skein_close_poller(skein_hook_t *hook);
 void skein_attach_pollers(aeron_driver_t *driver);
 void skein_forget_ready(skein_hook_t *hook, aeron_udp_channel_transport_t *transport);
-bool skein_is_ready(const skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity);
+int skein_read_ready(
+    skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity, int64_t *bytes_received,
+    aeron_udp_transport_recv_func_t deliver, void *agent);
 void skein_wait(skein_hook_t *hook, int64_t timeout_ns);
 
 // loop.c

@@ -9,7 +9,14 @@
 // Bounds one Send, so that a fast publisher on another thread cannot hold the loop.
 #define MAX_SEND_ROUNDS 32
 #define MAX_CONDUCT_ROUNDS 8
-#define SENDER_TICK_NS 1000000
+
+// Each of Aeron's agents visits every stream, at about 100 ns a visit. Spacing the visits by the number of
+// streams keeps idle ones from slowing the rest. Data, status messages and commands never wait for that.
+#define MIN_TICK_NS 1000000
+#define MAX_TICK_NS 10000000
+#define TICK_NS_PER_STREAM 10000
+#define CONDUCT_NS_PER_STREAM 500
+#define FEW_STREAMS 64
 
 static void rest_resource_agent(void *state, int work)
 {
@@ -49,35 +56,57 @@ void skein_stop_loop(skein_hook_t *hook)
     eventfd_write(hook->resource_wake_fd, 1);
 }
 
-int skein_receive(skein_hook_t *hook)
+static int64_t next_tick(int64_t now_ns, size_t streams)
 {
-    return aeron_driver_receiver_do_work(&hook->driver->receiver);
+    return now_ns + MIN(MAX(MIN_TICK_NS, TICK_NS_PER_STREAM * (int64_t)streams), MAX_TICK_NS);
 }
 
-// Aeron's sender visits every publication, so it runs only for a timer or for something to read.
-static bool sender_is_due(skein_hook_t *hook, int64_t now_ns)
+int skein_receive(skein_hook_t *hook)
 {
-    return now_ns >= hook->sender_due_ns || skein_is_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER) ||
-        aeron_spsc_rb_size(hook->driver->sender.sender_proxy.command_queue) > 0;
+    aeron_driver_receiver_t *receiver = &hook->driver->receiver;
+    const int64_t now_ns = receiver->context->nano_clock();
+    if (now_ns >= hook->receiver_due_ns || aeron_spsc_rb_size(receiver->receiver_proxy.command_queue) > 0)
+    {
+        hook->receiver_due_ns = next_tick(now_ns, receiver->images.length);
+        return aeron_driver_receiver_do_work(receiver);
+    }
+    aeron_clock_update_cached_nano_time(receiver->context->receiver_cached_clock, now_ns);
+    int64_t bytes = 0;
+    const int work = skein_read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER, &bytes, receiver->data_paths.recv_func, receiver);
+    aeron_counter_get_and_add_release(receiver->total_bytes_received_counter, bytes);
+    return work;
+}
+
+// Reads status messages and NAKs, and runs Aeron's sender if it has a command or a timer to see to.
+static bool tend_sender(skein_hook_t *hook, int64_t now_ns)
+{
+    aeron_driver_sender_t *sender = &hook->driver->sender;
+    const bool has_commands = aeron_spsc_rb_size(sender->sender_proxy.command_queue) > 0;
+    if (has_commands || now_ns >= hook->sender_due_ns)
+    {
+        // A command may add a publication, whose SETUP goes out in the next cycle.
+        hook->sender_due_ns = has_commands ? 0 : next_tick(now_ns, sender->network_publications.length);
+        return aeron_driver_sender_do_work(sender) > 0;
+    }
+    int64_t bytes = 0;
+    return skein_read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER, &bytes, sender->data_paths.recv_func, sender) > 0;
 }
 
 // A round sends one batch of each publication and then reads status messages, which may open a window.
 int skein_send(skein_hook_t *hook)
 {
     aeron_driver_sender_t *sender = &hook->driver->sender;
-    const int64_t now_ns = sender->context->nano_clock();
-    const int64_t short_sends = *sender->short_sends_counter;
+    const int64_t now_ns = sender->context->nano_clock(), short_sends = *sender->short_sends_counter;
+    aeron_clock_update_cached_nano_time(sender->context->sender_cached_clock, now_ns);
     int work = 0;
     bool has_more = true;
     for (int rounds = 0; has_more && rounds < MAX_SEND_ROUNDS; rounds++)
     {
         has_more = skein_send_publications(hook, now_ns, &work);
-        if (sender_is_due(hook, now_ns))
+        if (tend_sender(hook, now_ns))
         {
-            const bool did_work = aeron_driver_sender_do_work(sender) > 0;
-            hook->sender_due_ns = did_work ? 0 : now_ns + SENDER_TICK_NS;
-            work += did_work;
-            has_more |= did_work;
+            work++;
+            has_more = true;
         }
         if (short_sends != *sender->short_sends_counter)
         {
@@ -117,7 +146,7 @@ static int send_feedback(skein_hook_t *hook)
     for (size_t i = 0; i < receiver->images.length; i++)
     {
         aeron_publication_image_t *image = receiver->images.array[i].image;
-        is_due |= image->end_sm_change != image->last_sm_change_number ||
+        is_due |= image->is_next_sm_deadline_reset_requested || image->end_sm_change != image->last_sm_change_number ||
             image->end_loss_change != image->last_loss_change_number;
         if (*image->rcv_pos_position.value_addr < *image->rcv_hwm_position.value_addr &&
             aeron_driver_subscribable_has_working_positions(&image->conductor_fields.subscribable))
@@ -155,6 +184,19 @@ static void spare_adopted_client(skein_hook_t *hook)
 int skein_conduct(skein_hook_t *hook)
 {
     aeron_driver_conductor_t *conductor = &hook->driver->conductor;
+    const size_t streams = conductor->network_publications.length + conductor->publication_images.length;
+    if (streams > FEW_STREAMS)
+    {
+        const int64_t now_ns = conductor->context->nano_clock();
+        hook->owes_conduct = now_ns < hook->conducted_ns + CONDUCT_NS_PER_STREAM * (int64_t)streams &&
+            !has_command_to_run(conductor) && 0 == aeron_mpsc_rb_size(&conductor->context->conductor_command_queue);
+        if (hook->owes_conduct)
+        {
+            return 0;
+        }
+        hook->conducted_ns = now_ns;
+    }
+    hook->owes_conduct = false;
     int work = 0, rounds = 0;
     do
     {

@@ -13,7 +13,7 @@
 #define SYS_epoll_pwait2 441 // the same on every 64-bit architecture that Aeron runs on
 #endif
 
-// The sleep while a NAK may fall due, or a full socket buffer drains.
+// The sleep while a NAK may fall due, a full socket buffer drains, or the conductor has been put off.
 #define RETRY_NS 100000
 
 // Gives Aeron's poller the shared set in place of its own. It then adds sockets there itself,
@@ -45,21 +45,6 @@ void skein_forget_ready(skein_hook_t *hook, aeron_udp_channel_transport_t *trans
     }
 }
 
-static bool is_for(const aeron_udp_channel_transport_t *transport, aeron_udp_channel_transport_affinity_t affinity)
-{
-    return NULL != transport && affinity == ((skein_socket_t *)transport->bindings_clientd)->affinity;
-}
-
-bool skein_is_ready(const skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity)
-{
-    bool is_ready = false;
-    for (int i = 0; i < hook->ready_count; i++)
-    {
-        is_ready |= is_for(hook->ready[i].data.ptr, affinity);
-    }
-    return is_ready;
-}
-
 static int remove_socket(aeron_udp_transport_poller_t *poller, aeron_udp_channel_transport_t *transport)
 {
     const skein_socket_t *socket = transport->bindings_clientd;
@@ -70,7 +55,7 @@ static int remove_socket(aeron_udp_transport_poller_t *poller, aeron_udp_channel
     return aeron_udp_transport_poller_remove(poller, transport);
 }
 
-static int read_ready(
+int skein_read_ready(
     skein_hook_t *hook, aeron_udp_channel_transport_affinity_t affinity, int64_t *bytes_received,
     aeron_udp_transport_recv_func_t deliver, void *agent)
 {
@@ -81,7 +66,7 @@ static int read_ready(
     for (int i = 0; i < hook->ready_count; i++)
     {
         aeron_udp_channel_transport_t *transport = hook->ready[i].data.ptr;
-        if (!is_for(transport, affinity))
+        if (NULL == transport || affinity != ((skein_socket_t *)transport->bindings_clientd)->affinity)
         {
             continue;
         }
@@ -108,7 +93,7 @@ static int poll_for_sender(
     aeron_udp_transport_recv_func_t deliver, aeron_udp_channel_transport_recvmmsg_func_t receive, void *agent)
 {
     skein_hook_t *hook = (skein_hook_t *)((aeron_driver_sender_t *)agent)->context->udp_channel_transport_bindings;
-    return read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER, bytes_received, deliver, agent);
+    return skein_read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_SENDER, bytes_received, deliver, agent);
 }
 
 static int poll_for_receiver(
@@ -116,7 +101,7 @@ static int poll_for_receiver(
     aeron_udp_transport_recv_func_t deliver, aeron_udp_channel_transport_recvmmsg_func_t receive, void *agent)
 {
     skein_hook_t *hook = (skein_hook_t *)((aeron_driver_receiver_t *)agent)->context->udp_channel_transport_bindings;
-    return read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER, bytes_received, deliver, agent);
+    return skein_read_ready(hook, AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER, bytes_received, deliver, agent);
 }
 
 void skein_attach_pollers(aeron_driver_t *driver)
@@ -173,7 +158,7 @@ static int sleep_on_sockets(skein_hook_t *hook, int64_t timeout_ns)
 
 void skein_wait(skein_hook_t *hook, int64_t timeout_ns)
 {
-    const int64_t limit_ns = hook->has_unsent || hook->has_gap ? RETRY_NS : hook->max_sleep_ns;
+    const int64_t limit_ns = hook->has_unsent || hook->has_gap || hook->owes_conduct ? RETRY_NS : hook->max_sleep_ns;
     hook->has_unsent = false;
     const int count = timeout_ns > 0 ?
         sleep_on_sockets(hook, timeout_ns < limit_ns ? timeout_ns : limit_ns) :

@@ -61,7 +61,11 @@ static bool send_next_batch(skein_hook_t *hook, aeron_network_publication_t *pub
     }
     if (0 == count)
     {
-        hook->sender_due_ns = 0; // Aeron counts the back pressure, and drops receivers that have gone
+        // Aeron counts back pressure. With no receiver, it lets spies move the position.
+        if (publication->track_sender_limits || (publication->spies_simulate_connection && !publication->has_receivers))
+        {
+            hook->sender_due_ns = 0;
+        }
         return false;
     }
 

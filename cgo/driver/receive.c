@@ -63,7 +63,12 @@ static void inspect(
     {
         if (AERON_HDR_TYPE_SM == type && length >= sizeof(aeron_status_message_header_t))
         {
-            skein_note_welcome(socket->hook, source, (aeron_status_message_header_t *)datagram);
+            const aeron_status_message_header_t *status = (aeron_status_message_header_t *)datagram;
+            skein_note_welcome(socket->hook, source, status);
+            if (status->frame_header.flags & AERON_STATUS_MESSAGE_HEADER_SEND_SETUP_FLAG)
+            {
+                socket->hook->sender_due_ns = 0;
+            }
         }
     }
     else if (AERON_UDP_CHANNEL_TRANSPORT_AFFINITY_RECEIVER == socket->affinity)
