@@ -21,8 +21,6 @@ import (
 const (
 	// steadyLoad runs until the story ends it. Its rate keeps the logs small enough for any disk.
 	steadyLoad = "32:20000:50000:3600"
-	// heartbeatTimeout is shorter than the default, which would leave little to watch for a while.
-	heartbeatTimeout = "1s"
 	// patience bounds each wait for the cluster.
 	patience = time.Minute
 )
@@ -42,8 +40,7 @@ type show struct {
 func play(ctx context.Context, echo string, act time.Duration) (err error) {
 	s := &show{act: act, start: time.Now(), leaders: make(chan int, 64)}
 	s.headline("Starting three members, each a process of its own. A reply means that two have the message on disk.")
-	s.line("  heartbeat time-out %s", heartbeatTimeout)
-	member := harness.Kind{Properties: harness.Properties{"aeron.cluster.leader.heartbeat.timeout": heartbeatTimeout}}
+	var member harness.Kind
 	if s.cluster, err = harness.Start(ctx, harness.Programs{Echo: echo}, member, member, member); err != nil {
 		return err
 	}
