@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"github.com/skein/skein/cluster/client"
 	"github.com/skein/skein/internal/testenv"
 	"github.com/skein/skein/interop/harness"
+	"github.com/skein/skein/interop/harness/harnesstest"
 )
 
 func TestRollingRestartUnderLoadFailsNoCall(t *testing.T) {
@@ -100,4 +102,19 @@ func TestRollingRestartUnderLoadFailsNoCall(t *testing.T) {
 	await("every reply", func() bool { return answered.Load() == sent.Load() })
 	cancel()
 	require.ErrorIs(t, group.Wait(), context.Canceled)
+}
+
+func TestJavaClientSkipsTheHandoverNotice(t *testing.T) {
+	cluster, ctx := harnesstest.Start(t, harnesstest.Skein(), harnesstest.Skein(), harnesstest.Skein()), testenv.Context(t)
+	load, err := cluster.StartLoad(harnesstest.Java(), "32:10:200:600")
+	require.NoError(t, err)
+	old, err := load.AwaitLeader(ctx, 0)
+	require.NoError(t, err)
+	require.NoError(t, cluster.Member(old).Signal(syscall.SIGTERM))
+	next, err := load.AwaitLeader(ctx, 1)
+	require.NoError(t, err)
+	held, err := cluster.ReadLog(next, math.MaxInt64)
+	require.NoError(t, err)
+	_, err = cluster.AwaitLog(ctx, next, held.Through+50)
+	require.NoError(t, err)
 }
