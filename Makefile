@@ -44,6 +44,7 @@ fuzz: native
 	$(WITH) go -- scripts/fuzz $(or $(FOR),10s) $(PKGS)
 
 bench: build
+	$(WITH) cc go -- go build -o bin/ ./interop/bench/...
 	$(WITH) go java -- bin/bench $(ARGS)
 
 install: native

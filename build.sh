@@ -29,9 +29,5 @@ fi
 exec 9>&-
 
 if [[ $# -eq 0 ]]; then
-    programs=()
-    for dir in cmd examples interop/bench; do
-        [[ ! -d $dir ]] || programs+=("./$dir/...")
-    done
-    CGO_ENABLED=1 scripts/with-tools cc go -- go build -o bin/ "${programs[@]}"
+    CGO_ENABLED=1 scripts/with-tools cc go -- go build -o bin/ ./cmd/... ./examples/...
 fi

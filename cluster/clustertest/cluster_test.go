@@ -139,3 +139,20 @@ func TestWhatCannotFinishFailsTheTestWithTheCause(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemberBehindAPurgeRejoinsWithANewService(t *testing.T) {
+	c := clustertest.Start(t, clustertest.Config{Consensus: consensus.Config{RetainSnapshots: 1}}, newCounter)
+	client, leader := c.Connect(), c.Leader()
+	behind := c.Members[(leader.ID+1)%len(c.Members)]
+	behind.Kill()
+	c.Advance(11 * time.Second)
+	for leader.Status().LogStart == 0 {
+		client.Call(make([]byte, 30_000))
+		c.Snapshot()
+		c.Advance(300 * time.Millisecond)
+	}
+	behind.Start()
+	c.Settle()
+	assert.Positive(t, behind.Status().LogStart)
+	assert.Equal(t, leader.Service, behind.Service)
+}

@@ -82,6 +82,11 @@ func (m *Member[S]) Start() {
 }
 
 func (m *Member[S]) failed(err error) {
+	// It has fetched a peer's snapshot.
+	if errors.Is(err, consensus.ErrReload) {
+		m.Start()
+		return
+	}
 	m.err = err
 	if c := m.cluster; err != nil && c.failure == nil && !c.Config.AllowFailures {
 		c.failure = fmt.Errorf("member %d stopped: %w", m.ID, err)
