@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -291,10 +292,19 @@ func (u *user) add(entries ...string) {
 	}
 }
 
+// awaitNewLeader takes the error that a change of leader brings, unless the old one handed over.
 func (u *user) awaitNewLeader() {
-	u.site.t.Helper()
-	_, err := u.receive()
-	require.ErrorIs(u.site.t, err, client.ErrLeaderChanged)
+	t, leader := u.site.t, u.site.leader()
+	t.Helper()
+	await(t, "the client to follow the new leader", func() bool {
+		follows := u.LeaderID() == leader.cfg.ID
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if _, err := u.Receive(ctx, nil); !errors.Is(err, client.ErrLeaderChanged) {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		return follows
+	})
 }
 
 // awaitClosure reads to the end of the session, and returns the cluster's reason.

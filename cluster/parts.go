@@ -71,6 +71,7 @@ func (ps *parts) env(gauge *clusterenv.Gauge) clusterenv.Env {
 		Env: ps.loop.Env(), Wiring: p.wiring, Dir: p.dir, ServicesDir: p.servicesDir, AeronDir: ps.member.aeronDir,
 		OwnModule: p.hasModule, Gauge: gauge,
 	}
+	env.Since = env.Streams.NextCorrelationID()
 	if ps.archive != nil {
 		env.Mender = ps.archive
 	}

@@ -91,15 +91,33 @@ func TestADamagedSegmentIsMendedWhileTheOthersServe(t *testing.T) {
 	u.add("first", "a needle", "last")
 	s.awaitEntries("first", "a needle", "last")
 	m.stop()
-	path := filepath.Join(m.cfg.Dir, "archive", "0-0.rec")
-	sound, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(sound), "needle", "noodle", 1)), 0o644))
-
+	spoil(t, filepath.Join(m.cfg.Dir, "archive", "0-0.rec"))
 	m.start()
 	u.add("later")
 	s.awaitEntries("first", "a needle", "last", "later")
 	require.Contains(t, s.log.String(), "mended the log")
+}
+
+func TestADamagedSnapshotIsReplacedWithoutARestart(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 3)
+	u, m := s.connect(), s.followers()[0]
+	u.add("a needle")
+	u.snapshot()
+	m.stop()
+	spoil(t, filepath.Join(m.cfg.Dir, "archive", "1-0.rec"))
+	m.start()
+	u.add("later")
+	s.awaitEntries("a needle", "later")
+	require.True(t, m.running())
+	require.Contains(t, s.log.String(), "is damaged in recording 1")
+}
+
+func spoil(t *testing.T, path string) {
+	sound, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Contains(t, string(sound[:4096]), "needle")
+	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(sound), "needle", "noodle", 1)), 0o644))
 }
 
 func TestTransferMovesTheLeadToTheMemberAskedFor(t *testing.T) {

@@ -96,8 +96,8 @@ func (e *Env) PublishRecovery(r *routine.Routine, rec Recovery) (stream.Counter,
 // FindRecovery reads the recovery counter of a module that is starting.
 func (e *Env) FindRecovery() (Recovery, bool) {
 	for info := range e.Streams.Counters().OfType(CounterRecovery) {
-		// A killed member's counter outlives it on a separate driver.
-		foreign := e.OwnModule && info.OwnerID != e.Streams.ClientID()
+		// A killed member's counter outlives it on a separate driver, and a replaced module's until the driver frees it.
+		foreign := e.OwnModule && (info.OwnerID != e.Streams.ClientID() || info.RegistrationID < e.Since)
 		if foreign || int32(le.Uint32(info.Key[24:])) != e.ClusterID {
 			continue
 		}

@@ -30,6 +30,8 @@ type Env struct {
 	ServicesDir string
 	// OwnModule says that the module runs in this process, on this client.
 	OwnModule bool
+	// Since is a correlation id that is above those of the counters of any earlier module in this process.
+	Since int64
 	// Gauge is set when the module and its one service share a process and a client.
 	Gauge *Gauge
 	// Mender is set when the module and its archive share a loop.

@@ -156,7 +156,7 @@ func (m *member) load() error {
 	}
 	env := func(name string) clusterenv.Env {
 		e := m.env(name)
-		e.Gauge, e.Mender = gauge, m.archive
+		e.Gauge, e.Mender, e.Since = gauge, m.archive, e.Streams.NextCorrelationID()
 		return e
 	}
 	cfg := s.consensus
