@@ -27,7 +27,7 @@ type fault struct {
 	stopsAll bool
 }
 
-// Java 1.49.3 does not come back from a full disk or a damaged file, nor from an empty one once a log is purged.
+// Faults of the disk are for Skein's members alone: Java 1.49.3 cannot mend its files, or start from a peer's snapshot.
 func isSkein(m *member) bool { return !m.java }
 
 // A short run gets through only the first few.
