@@ -121,7 +121,9 @@ func (s *site) round(f fault) (onLeader bool) {
 	}
 	// The fault comes while requests are in flight.
 	s.pause(s.untilBeat() + offset)
-	victim.sick.Store(true)
+	if f.mayEnd {
+		victim.mayEnd.Store(true)
+	}
 	heal := f.inject(s, victim)
 
 	if brief || f.stopsAll {

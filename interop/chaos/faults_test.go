@@ -25,6 +25,8 @@ type fault struct {
 	alone bool
 	// stopsAll leaves no majority to serve.
 	stopsAll bool
+	// mayEnd lets the victim exit, with one clear error. After any other fault it must mend itself as it runs.
+	mayEnd bool
 }
 
 // Faults of the disk are for Skein's members alone: Java 1.49.3 cannot mend its files, or start from a peer's snapshot.
@@ -34,8 +36,8 @@ func isSkein(m *member) bool { return !m.java }
 var faults = []fault{
 	{name: "kill", inject: kill},
 	{name: "partition", inject: partition},
-	{name: "full-disk", inject: fillDisk, suits: isSkein},
-	{name: "freeze", inject: freeze},
+	{name: "full-disk", inject: fillDisk, suits: isSkein, mayEnd: true},
+	{name: "freeze", inject: freeze, mayEnd: true},
 	{name: "wipe", inject: wipe, suits: isSkein, alone: true},
 	{name: "stop", inject: stop, alone: true},
 	{name: "mute", inject: mute},
@@ -44,7 +46,7 @@ var faults = []fault{
 	{name: "deaf", inject: deafen},
 	{name: "cut-link", inject: cutLink},
 	{name: "kill-all", inject: killAll, stopsAll: true},
-	{name: "kill-driver", inject: killDriver, suits: func(m *member) bool { return m.driverApart }, alone: true},
+	{name: "kill-driver", inject: killDriver, suits: func(m *member) bool { return m.driverApart }, alone: true, mayEnd: true},
 }
 
 func kill(_ *site, victim *member) func() {
@@ -68,7 +70,6 @@ func killAll(s *site, _ *member) func() {
 		m.signal(syscall.SIGSTOP)
 	}
 	for _, m := range s.members {
-		m.sick.Store(true)
 		m.kill()
 	}
 	return func() {

@@ -33,8 +33,8 @@ type member struct {
 	// dir is a file system of its own.
 	dir, aeronDir     string
 	java, driverApart bool
-	// sick holds from a fault until the cluster has converged. Only then may the member exit.
-	sick atomic.Bool
+	// mayEnd holds from a fault that excuses an exit until the cluster has converged.
+	mayEnd atomic.Bool
 
 	mu sync.Mutex
 	// process is nil while the member is meant to be down.
@@ -155,7 +155,7 @@ func appendTo(path, text string) error {
 // supervise judges an exit that nobody asked for, and starts the member again.
 func (m *member) supervise(process *rig.Process) error {
 	status := process.Wait(context.Background())
-	sick := m.sick.Load()
+	excused := m.mayEnd.Load()
 	m.mu.Lock()
 	asked := m.process != process
 	m.mu.Unlock()
@@ -173,8 +173,8 @@ func (m *member) supervise(process *rig.Process) error {
 	case m.java:
 	case !errors.As(status, &exit) || exit.ExitCode() != 1 || len(causes) != 1:
 		return fmt.Errorf("%v did not end with one clear error: %w\n%s", m, cmp.Or(status, errors.New("exit status 0")), process.Tail(20))
-	case !sick:
-		return fmt.Errorf("%v was healthy, but ended with %s", m, causes[0])
+	case !excused:
+		return fmt.Errorf("%v should have carried on, but ended with %s", m, causes[0])
 	}
 	m.site.restarts.Add(1)
 	m.site.say("%v ended by itself: %v %.300s", m, status, causes)

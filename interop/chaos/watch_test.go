@@ -98,7 +98,7 @@ func (s *site) converge() {
 				return nil
 			})
 		}
-		m.sick.Store(false)
+		m.mayEnd.Store(false)
 	}
 }
 
