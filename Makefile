@@ -10,7 +10,7 @@ TEST_FLAGS ?= -p 1 -timeout 15m
 WITH := scripts/with-tools
 DIST = skein-$(shell git describe --tags --always --dirty 2>/dev/null || echo unversioned)-linux-$(shell uname -m)
 
-.PHONY: build native java demo test lint sim chaos fuzz bench dist install clean
+.PHONY: build native java demo test lint sim mutants chaos fuzz bench dist install clean
 .NOTPARALLEL:
 
 build:
@@ -26,7 +26,7 @@ demo: build
 	bin/demo $(ARGS)
 
 test: native
-	REQUIRE_JAVA=true $(WITH) go java -- go test $(TEST_FLAGS) $(PKGS)
+	REQUIRE_JAVA=true $(WITH) go java network -- go test $(TEST_FLAGS) $(PKGS)
 ifeq ($(PKGS),./...)
 	REQUIRE_JAVA=true $(WITH) go java -- go test -race $(TEST_FLAGS) $(addsuffix /...,$(RACE_PKGS))
 endif
@@ -39,6 +39,13 @@ lint: native
 sim:
 	$(WITH) go -- go test ./internal/sim/clustersim -run '^TestStorm$$' -v -timeout 0 \
 		$(if $(SEED),-seed $(SEED)) $(if $(FOR),-for $(FOR)) -seeds $(or $(SEEDS),$(if $(FOR),0,10000))
+
+mutants:
+	$(WITH) go -- scripts/mutants
+
+chaos: native
+	REQUIRE_JAVA=true $(WITH) go java network -- \
+		go test -count 1 -parallel 2 -timeout 0 -v ./interop/chaos -run Chaos -for $(or $(FOR),30m) -seed $(or $(SEED),0) -hold 4s $(ARGS)
 
 fuzz: native
 	$(WITH) go -- scripts/fuzz $(or $(FOR),10s) $(PKGS)

@@ -19,6 +19,8 @@ type progress struct {
 	peer *peer
 	// report is its last AppendPosition, unless it has canvassed since.
 	report logMark
+	// furthest holds the highest term and position that it has named while joining.
+	furthest logMark
 	// heard is when it last reported, and advanced when it last reported progress or had none to make.
 	heard, advanced time.Time
 
@@ -30,7 +32,7 @@ type progress struct {
 }
 
 func newProgress(p *peer, now time.Time) *progress {
-	return &progress{peer: p, report: logMark{none, none}, heard: now, told: none}
+	return &progress{peer: p, report: logMark{none, none}, furthest: logMark{none, none}, heard: now, told: none}
 }
 
 func (l *leader) progressOf(p *peer) *progress {
@@ -44,9 +46,7 @@ func (f *progress) hasEntered(term, base int64) bool {
 }
 
 func (l *leader) takeReport(f *progress, message *clustermsg.AppendPosition) {
-	if l.commit == 0 && message.LogPosition > f.report.position {
-		l.moved = l.m.now
-	}
+	l.noteApproach(f, logMark{none, message.LogPosition})
 	if message.LogPosition > f.report.position || message.LogPosition >= l.commit {
 		f.advanced = l.m.now
 	}
@@ -54,15 +54,25 @@ func (l *leader) takeReport(f *progress, message *clustermsg.AppendPosition) {
 	l.finishCatchup(f, message.Flags&catchupFlag != 0)
 }
 
+// noteApproach counts only what a follower has not reached before, since one that fails starts again and again.
+func (l *leader) noteApproach(f *progress, reached logMark) {
+	// A tail beyond the base is about to be cut off.
+	position := reached.position
+	if position > l.base && l.firstEnd == none {
+		position = none
+	}
+	if l.commit == 0 && (reached.term > f.furthest.term || position > f.furthest.position) {
+		f.furthest, l.moved = logMark{max(reached.term, f.furthest.term), max(position, f.furthest.position)}, l.m.now
+	}
+}
+
 // takeCanvass forgets the follower's position: its log is not known to match until it reports again.
 func (l *leader) takeCanvass(f *progress, claim logMark) {
 	m := l.m
 	if l.commit == 0 {
 		f.heard = m.now
-		if f.peer.claim != claim {
-			l.moved = m.now
-		}
 	}
+	l.noteApproach(f, claim)
 	f.peer.claim, f.peer.claimed = claim, m.now
 	f.report, f.told = logMark{none, none}, none
 	l.stopCatchup(f)

@@ -83,6 +83,9 @@ const clientLivenessTimeout = 15 * time.Second
 // and recordings stay there until the driver times its client out, so its heartbeat is wound back.
 func (m *Module) awaitVacancy(r *routine.Routine) error {
 	counters := m.env.Streams.Counters()
+	if _, found := clusterenv.FindCounter(counters, clusterenv.CounterModuleState, m.env.ClusterID); found {
+		m.log.Info("waiting for an earlier consensus module to leave the media driver")
+	}
 	err := r.Until("it to stop", clientLivenessTimeout, func() bool {
 		other, found := clusterenv.FindCounter(counters, clusterenv.CounterModuleState, m.env.ClusterID)
 		if !found {

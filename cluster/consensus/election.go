@@ -154,9 +154,11 @@ func (e *election) canvass() {
 
 // canvass tells a peer where this member's log ends. Java ignores the term field, so it carries the promised
 // term, which lets a candidate choose one that can win.
-func (m *Module) canvass(to *peer) (sent bool) {
+func (m *Module) canvass(to *peer) (sent bool) { return m.canvassAs(to, m.ledger.term) }
+
+func (m *Module) canvassAs(to *peer, logTerm int64) (sent bool) {
 	message := clustermsg.CanvassPosition{
-		LogLeadershipTermID: m.ledger.term, LogPosition: m.ledger.end, LeadershipTermID: m.voter.promised,
+		LogLeadershipTermID: logTerm, LogPosition: m.ledger.end, LeadershipTermID: m.voter.promised,
 		FollowerMemberID: int32(m.cfg.ID), ProtocolVersion: protocolVersion,
 	}
 	m.peers.out = message.Append(m.peers.out[:0])

@@ -20,8 +20,9 @@ type follower struct {
 	r      *routine.Routine
 	leader *peer
 	term   int64
-	// terms is the leader's latest description of what follows this log's last term.
+	// terms is the leader's latest description of what follows the term asked about, as a rule this log's last.
 	terms     clustermsg.NewLeadershipTerm
+	asked     int64
 	described bool
 
 	heard time.Time
@@ -41,7 +42,7 @@ type follower struct {
 }
 
 func newFollower(m *Module, r *routine.Routine, leader *peer, terms clustermsg.NewLeadershipTerm) *follower {
-	f := &follower{m: m, r: r, leader: leader, term: terms.LeadershipTermID, terms: terms, heard: m.now, stopAt: none}
+	f := &follower{m: m, r: r, leader: leader, term: terms.LeadershipTermID, terms: terms, asked: terms.LogLeadershipTermID, heard: m.now, stopAt: none}
 	f.noteCommit(terms.CommitPosition)
 	return f
 }
@@ -79,10 +80,10 @@ func (f *follower) run(afterFailure bool) error {
 // match cuts off what the leader's log does not have and copies whole terms from its archive,
 // until this log is part of the leader's and reaches the base of the leader's term.
 func (f *follower) match() error {
-	log := f.m.ledger
+	log, vetted := f.m.ledger, int64(none)
 	for log.term != f.term {
 		if f.terms.LogLeadershipTermID != log.term {
-			if err := f.ask(); err != nil {
+			if err := f.ask(log.term); err != nil {
 				return err
 			}
 		}
@@ -102,6 +103,9 @@ func (f *follower) match() error {
 			return f.r.Await("room to write to the leader", f.m.cfg.joinTimeout(), func() (bool, error) {
 				return f.m.canvass(f.leader), f.checkLeader()
 			})
+		case log.end < t.NextTermBaseLogPosition && log.end == log.termBase && log.term > log.origin.term && log.term != vetted:
+			vetted = log.term
+			err = f.vetEmptyTerm()
 		case log.end < t.NextTermBaseLogPosition:
 			err = f.copy(t.NextTermBaseLogPosition)
 		default:
@@ -131,15 +135,30 @@ func (f *follower) lacksNextTerm() bool {
 	return t.NextLeadershipTermID > own+1 && (t.LogPosition > t.TermBaseLogPosition || !leader.claimed.IsZero() && leader.claim.term > own)
 }
 
-// ask has the leader describe the term after this log's last.
-func (f *follower) ask() error {
+// vetEmptyTerm comes before entries are copied into a term that has none here. If the term begins later in the leader's
+// list, those entries are an older term's, and no majority has entered this one or ever will. So it is forgotten,
+// which keeps every member's list alike.
+func (f *follower) vetEmptyTerm() error {
+	log := f.m.ledger
+	if err := f.ask(log.term - 1); err != nil {
+		return err
+	}
+	if f.terms.NextLeadershipTermID != log.term || f.terms.NextTermBaseLogPosition <= log.termBase {
+		return nil
+	}
+	log.forgetLastTerm()
+	return log.fitTerms(f.r)
+}
+
+// ask has the leader describe the term after another.
+func (f *follower) ask(term int64) error {
 	m := f.m
 	var next time.Time
-	f.described = false
+	f.asked, f.described = term, false
 	return f.r.Await("the leader to describe its log", m.cfg.joinTimeout(), func() (bool, error) {
 		if !f.described && !m.now.Before(next) {
 			next = m.now.Add(m.cfg.StatusInterval)
-			m.canvass(f.leader)
+			m.canvassAs(f.leader, term)
 			f.r.Worked(1)
 		}
 		return f.described, f.checkLeader()
@@ -241,7 +260,7 @@ func (f *follower) hear(from *peer, message any) error {
 	case *clustermsg.NewLeadershipTerm:
 		if term = message.LeadershipTermID; from == f.leader && term == f.term {
 			f.heard = f.m.now
-			if message.LogLeadershipTermID == f.m.ledger.term {
+			if message.LogLeadershipTermID == f.asked {
 				f.terms, f.described = *message, true
 			}
 		}

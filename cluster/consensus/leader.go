@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +29,7 @@ type leader struct {
 	// commit is zero until the first entry is committed.
 	commit  int64
 	startup bool
+	began   time.Time
 
 	log       *logWriter
 	followers []*progress
@@ -51,7 +51,7 @@ type leader struct {
 }
 
 func newLeader(m *Module, r *routine.Routine, term int64) *leader {
-	l := &leader{m: m, r: r, term: term, base: m.ledger.end, firstEnd: none, actionEnd: none, stopAt: none, startup: m.restarted, moved: m.now}
+	l := &leader{m: m, r: r, term: term, base: m.ledger.end, firstEnd: none, actionEnd: none, stopAt: none, startup: m.restarted, began: m.now, moved: m.now}
 	for _, p := range m.peers.all {
 		l.followers = append(l.followers, newProgress(p, m.now))
 	}
@@ -220,10 +220,16 @@ func (l *leader) check() error {
 	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")
 	}
-	if l.live == nil {
-		return nil
+	if err := m.checkDamage(); err != nil {
+		return err
 	}
-	return cmp.Or(m.checkDamage(), l.checkProgress())
+	if l.live != nil {
+		return l.checkProgress()
+	}
+	if m.damage.position != none && m.damage.met.After(l.began) {
+		return fmt.Errorf("%w: a follower needs its log at %d, which is damaged", errStalled, m.damage.position)
+	}
+	return nil
 }
 
 // checkProgress fails when the leader's own disk or service holds up every client, which a follower's cannot.

@@ -147,11 +147,7 @@ func unlessRefused(err error) error {
 // and leaves the last one open.
 func (l *ledger) fitTerms(r *routine.Routine) error {
 	for l.termBase > l.end && l.term > l.origin.term {
-		l.terms.InvalidateTermsAfter(l.term - 1)
-		l.term, l.termBase = l.origin.term, l.origin.position
-		if last, ok := l.terms.LastTerm(); ok {
-			l.term, l.termBase = last.TermID, last.TermBase
-		}
+		l.forgetLastTerm()
 	}
 	if last, ok := l.terms.LastTerm(); ok && last.LogPosition != none {
 		if err := l.terms.EndTerm(last.TermID, none); err != nil {
@@ -159,6 +155,14 @@ func (l *ledger) fitTerms(r *routine.Routine) error {
 		}
 	}
 	return l.storeTerm(r)
+}
+
+func (l *ledger) forgetLastTerm() {
+	l.terms.InvalidateTermsAfter(l.term - 1)
+	l.term, l.termBase = l.origin.term, l.origin.position
+	if last, ok := l.terms.LastTerm(); ok {
+		l.term, l.termBase = last.TermID, last.TermBase
+	}
 }
 
 // beginTerm makes term the log's last, from the log's end. The log must be settled and match term's leader.

@@ -25,9 +25,10 @@ const (
 // rounds, when nothing else writes the log.
 type damage struct {
 	// position is none while no damage is known.
-	position   int64
-	retryAfter time.Time
-	failures   int
+	position int64
+	// met is when a replay last met it.
+	met, retryAfter time.Time
+	failures        int
 }
 
 // noticeDamage takes the archive's latest finding.
@@ -44,7 +45,7 @@ func (m *Module) noticeDamage() {
 			*d = damage{position: none, retryAfter: d.retryAfter}
 		}
 	case recordingID == m.ledger.recordingID:
-		m.damage.position = position
+		m.damage.position, m.damage.met = position, m.now
 	default:
 		m.retireDamagedSnapshot(recordingID)
 	}

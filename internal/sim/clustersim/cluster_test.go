@@ -234,5 +234,6 @@ func (c *cluster) finish() {
 		c.oracle.checkLog(m)
 		c.oracle.checkSnapshots(m)
 	}
+	c.oracle.checkTerms()
 	c.pass(0)
 }

@@ -113,6 +113,25 @@ func (o *oracle) checkLog(m *member) {
 	}
 }
 
+// checkTerms holds of members that follow one leader.
+func (o *oracle) checkTerms() {
+	bases := map[int64]int64{}
+	for _, m := range o.cluster.members {
+		o.inspect(m.Host, func(a *archive) error {
+			for _, e := range a.entries {
+				if e.Type != recordinglog.Term || e.Invalid {
+					continue
+				}
+				if base, known := bases[e.TermID]; known && base != e.TermBase {
+					return fmt.Errorf("term %d begins at %d, but at %d on another member", e.TermID, e.TermBase, base)
+				}
+				bases[e.TermID] = e.TermBase
+			}
+			return nil
+		})
+	}
+}
+
 func (o *oracle) checkSnapshots(m *member) {
 	if !m.damaged {
 		o.inspect(m.Host, (*archive).checkSnapshots)

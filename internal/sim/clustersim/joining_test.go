@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/sim/simaeron"
 )
 
@@ -30,5 +31,23 @@ func TestAFollowerThatLosesTheLogBeforeRecordingItJoinsAgainAtOnce(t *testing.T)
 		s.await("the follower", m.serving)
 		require.Less(s.t, s.Elapsed()-lost, 10*time.Second)
 		s.pass(time.Second)
+	})
+}
+
+func TestATermThatOnlyItsLeaderEnteredTakesNoEntriesOfTheOneBefore(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		s.split(s.first)
+		s.appendOnly(s.first, request{Length: 100})
+		var second *member
+		for _, m := range s.others(s.first) {
+			m.onState = func(state consensus.ElectionState) {
+				if state == consensus.LeaderInit && second == nil {
+					second = m
+					s.Heal()
+					s.split(m)
+				}
+			}
+		}
+		s.await("the first leader to lead again", func() bool { return second != nil && s.leader() == s.first && s.first.status.Term > 1 })
 	})
 }

@@ -99,7 +99,7 @@ func (m *member) start() {
 
 // onError restarts a member that had a reason to stop, as a supervisor would.
 func (m *member) onError(err error) {
-	// A service with a client of its own can attach itself to a killed module, and stops when that is evicted.
+	// A service with a client of its own can attach itself to a module that has just gone, and stops when that is cleared away.
 	orphan := m.cluster.setup.apart && m.killedAlone && strings.HasPrefix(err.Error(), "service") && m.status.Election == consensus.ElectionInit
 	if !m.mayFail && !orphan && !errors.Is(err, consensus.ErrShutdown) {
 		m.cluster.fail("%s stopped: %v", m.Name, err)
@@ -277,6 +277,7 @@ func (m *member) wipe() {
 func (m *member) stop(driverLasts time.Duration) {
 	m.cluster.Log.Info("clean stop", "host", m.Name)
 	stopped := m.process
+	m.killedAlone = true
 	if err := stopped.Stop(); err != nil && !m.mayFail && !errors.Is(err, simdisk.ErrDead) {
 		m.cluster.fail("%s did not stop cleanly: %v", m.Name, err)
 	}

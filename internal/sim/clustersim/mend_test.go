@@ -131,6 +131,21 @@ func TestDamageInATailThatIsCutOffIsForgotten(t *testing.T) {
 	})
 }
 
+func TestALeaderWhoseUncommittedTailIsDamagedGivesWay(t *testing.T) {
+	play(t, 3, patientLeaders, func(s *scene) {
+		s.withholdLog(s.others(s.first)...)
+		for range 3 {
+			s.appendOnly(s.first, request{Length: 500})
+		}
+		s.spoilLog(s.first, 0.7)
+		s.user.stop()
+		s.Network.Drop = nil
+		began := s.Elapsed()
+		s.restartWhole(s.members...)
+		require.Less(t, s.Elapsed()-began, 10*time.Second)
+	})
+}
+
 func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
 	// Bootstrap may well be left in the settings.
 	play(t, 3, func(s *setup) { s.consensus.Bootstrap = true }, func(s *scene) {
@@ -149,20 +164,21 @@ func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
 }
 
 func TestADamagedSnapshotGivesWayToAnOlderOneOrAPeers(t *testing.T) {
-	for _, snapshots := range []int{1, 2} {
+	// The only snapshot's service part, which leaves the service half loaded, or the module's part of the second.
+	for i, share := range []float64{0.1, 0.9} {
 		play(t, 3, nil, func(s *scene) {
-			for range snapshots {
+			for range i + 1 {
 				s.grow(10 << 10)
 				s.snapshot()
 			}
 			s.pass(3 * time.Second)
 			m := s.others(s.first)[0]
-			s.spoil(m, 0.9, inSnapshots)
+			s.spoil(m, share, inSnapshots)
 			m.Crash()
 			m.start()
 			// Agents are polled in any order here, so the service can stop the process before the module has acted.
 			s.await("every member", s.settled)
-			require.Positive(t, m.restored)
+			require.True(t, m.restored > 0 || s.starts > 4, "only a new process may replay from the start")
 			m.damaged = false
 		})
 	}
