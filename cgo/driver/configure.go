@@ -84,7 +84,7 @@ func fitSocketBuffers(c *C.aeron_driver_context_t, set *props.Set, machine host,
 	fit(&c.socket_rcvbuf, propRcvbuf, machine.maxRcvbuf, "net.core.rmem_max")
 	fit(&c.socket_sndbuf, propSndbuf, machine.maxSndbuf, "net.core.wmem_max")
 	if !set.Has(propWindow) {
-		c.initial_window_length = C.size_t(window(receiveBuffer(c)))
+		c.initial_window_length = C.size_t(window(receiveBuffer(c), int64(c.term_buffer_length)))
 	}
 	if !set.Has(propRcvbuf) && machine.maxRcvbuf < wanted {
 		log.Info("net.core.rmem_max limits throughput", "limit", machine.maxRcvbuf, "wanted", wanted)

@@ -67,6 +67,9 @@ func (h host) termLength() int64 {
 
 // window returns the receiver window for a socket buffer. Half leaves room for the kernel's cost per datagram
 // and for a second stream, but Aeron's own default is kept wherever it fits.
-func window(rcvbuf int64) int64 {
-	return max(rcvbuf/2, min(rcvbuf, aeronWindow))
+//
+// A receiver discards what is over half a term ahead of its readers, and a group is sent to at the pace of its
+// fastest member. A quarter of a term lets a follower trail by as much again and lose nothing.
+func window(rcvbuf, termLength int64) int64 {
+	return max(min(rcvbuf/2, termLength/4), min(rcvbuf, aeronWindow))
 }

@@ -47,13 +47,16 @@ func TestSocketBuffersAndWindowFitTheKernelsLimit(t *testing.T) {
 	}{
 		{limit: 208 * kib, buffer: 208 * kib, window: 128 * kib},
 		{limit: 64 * kib, buffer: 64 * kib, window: 64 * kib},
-		{limit: 64 * mib, buffer: 4 * mib, window: 2 * mib},
+		{limit: 64 * mib, buffer: 4 * mib, window: mib},
+		{limit: 64 * mib, given: map[string]string{propTermLength: "16m"}, buffer: 4 * mib, window: 2 * mib},
+		{limit: 64 * mib, given: map[string]string{propTermLength: "64k"}, buffer: 4 * mib, window: 128 * kib},
 		{limit: 208 * kib, given: map[string]string{propRcvbuf: "4m"}, buffer: 208 * kib, window: 128 * kib},
 		{limit: 64 * mib, given: map[string]string{propWindow: "8m"}, buffer: 16 * mib, window: 8 * mib},
 		{limit: 208 * kib, given: map[string]string{propWindow: "2m"}, fault: "208k: raise aeron.socket.so_rcvbuf and the sysctl net.core.rmem_max"},
 	} {
 		n, set := blank(), props.New(c.given)
 		machine := host{storage: 64 * mib, maxRcvbuf: c.limit, maxSndbuf: c.limit}
+		n.context.term_buffer_length = wantedTermLength
 		n.apply(set)
 		fitSocketBuffers(n.context, set, machine, slog.New(slog.DiscardHandler))
 		checkConsistency(n.context, set, machine)
