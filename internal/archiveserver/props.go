@@ -34,8 +34,8 @@ func ConfigFrom(set *props.Set) Config {
 	c.readLimits(set)
 	c.readAccess(set)
 	// These tune Java's threads and mappings, of which this archive has none.
-	set.Declare("aeron.archive.threading.mode", "aeron.archive.idle.strategy", "aeron.archive.recorder.idle.strategy",
-		"aeron.archive.replayer.idle.strategy", "aeron.archive.recorder.cycle.threshold",
+	set.IdleStrategies("aeron.archive.idle.strategy", "aeron.archive.recorder.idle.strategy", "aeron.archive.replayer.idle.strategy")
+	set.Declare("aeron.archive.threading.mode", "aeron.archive.recorder.cycle.threshold",
 		"aeron.archive.replayer.cycle.threshold", "aeron.archive.catalog.capacity", "aeron.archive.max.catalog.entries",
 		"aeron.archive.control.term.buffer.sparse")
 	return c
