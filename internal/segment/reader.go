@@ -59,6 +59,9 @@ func (r *Reader) Read(buf []byte, maxBytes int, limit int64) ([]byte, error) {
 		if err := r.fill(buf); err != nil {
 			return buf[:0], err
 		}
+		if file, ok := r.file.(disk.ReadAheader); ok {
+			file.ReadAhead(min(limit-r.base, int64(r.Layout.SegmentLength)))
+		}
 		sound, err := r.vet(buf, checksummed, limit)
 		if sound > 0 || err != nil {
 			return buf[:sound], err
