@@ -68,7 +68,7 @@ type Config struct {
 	// SegmentLength is a power of two, by default 128 MiB. A recording with longer terms uses its term length.
 	SegmentLength int32
 	// MaxIOLength is the most that one read of a stream or a file moves, by default 1 MiB. A replay has two
-	// buffers of this length, an unsynced recording one, and a synced one the equal of eight.
+	// buffers of this length, and 4 MiB more to read ahead from the disk. A recording has the equal of eight.
 	MaxIOLength int32
 	// LowStorageThreshold refuses new recordings once no more bytes than this are free. The default is
 	// SegmentLength, and a negative value turns the check off.
