@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,7 +13,8 @@ import (
 type Idle string
 
 const (
-	// Sleep is the default, and blocks on the sockets. On an external driver it yields briefly and then naps.
+	// Sleep is the default. It polls between messages that come steadily, and otherwise blocks on the sockets
+	// or, on an external driver, naps.
 	Sleep Idle = "sleep"
 	// Yield keeps a core busy, but lets other threads have it.
 	Yield Idle = "yield"
@@ -26,45 +28,46 @@ func ReadIdle(settings *props.Set) Idle {
 }
 
 const (
-	// longestSleep bounds how late an agent sees a deadline.
-	longestSleep = 10 * time.Millisecond
+	// longestSleep bounds how late an agent sees a deadline, and the time between turns in the Go scheduler.
+	longestSleep = 9 * time.Millisecond
+	// earlyTurn lets a loop take its turn at a moment when it has no work.
+	earlyTurn = 2 * time.Millisecond
+	// lingerStep is how long one wait of the driver polls.
+	lingerStep = 150 * time.Microsecond
 	// blindSleep is the longest sleep when work can arrive unannounced.
 	blindSleep = time.Millisecond
 	// blindYield outlasts a synced round trip, so that steady traffic never meets a nap.
 	blindYield = 1500 * time.Microsecond
 	firstNap   = 20 * time.Microsecond
-
-	// A loop is busy from the moment that busyPasses passes in one busyWindow have had work, which heartbeats
-	// alone do not bring about, until a window has had fewer.
-	busyWindow = 100 * time.Millisecond
-	busyPasses = 50
 )
 
 type idler struct {
-	mode Idle
-	nap  time.Duration
-
-	busy             bool
-	windowStart      time.Time
-	passes           int
-	lastWork, latest time.Time
+	pace
+	mode     Idle
+	nap      time.Duration
+	lastTurn time.Time
 }
 
-func (i *idler) notePass(now time.Time, work int) {
-	if now.Sub(i.windowStart) > busyWindow {
-		i.windowStart, i.passes, i.busy = now, 0, i.passes >= busyPasses
+// takeTurn passes through the Go scheduler when that is due, and returns how long the loop may then sleep.
+// The runtime takes the processor from a goroutine that has stayed out of the scheduler for 10 ms, after
+// which its monitor thread wakes some sixty times in quick succession, each time pushing a thread off its core.
+func (i *idler) takeTurn(work int) time.Duration {
+	since := i.latest.Sub(i.lastTurn)
+	if since > longestSleep || work == 0 && since > longestSleep-earlyTurn {
+		i.lastTurn, since = i.latest, 0
+		runtime.Gosched()
 	}
-	if i.latest = now; work > 0 {
-		i.passes++
-		i.lastWork, i.nap, i.busy = now, 0, i.busy || i.passes >= busyPasses
-	}
+	return longestSleep - since
 }
 
-func (i *idler) shouldSleep(work int, blind bool) bool {
-	if work > 0 || i.mode == Spin {
+// shouldSleep yields the core if the loop is to poll on. Even Spin does so while a write is under way, since
+// the kernel's thread that syncs the write may be waiting for this core.
+func (i *idler) shouldSleep(work int, blind, writing bool) bool {
+	if work > 0 || i.mode == Spin && !writing {
+		i.nap = 0
 		return false
 	}
-	if i.mode == Yield || blind && i.busy && i.latest.Sub(i.lastWork) < blindYield {
+	if i.mode == Yield || i.mode == Spin || blind && i.busy && i.quiet() < blindYield {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		return false
 	}

@@ -55,7 +55,6 @@ type Loop struct {
 	// core is held by whichever goroutine runs the driver and Plan.Core.
 	core   sync.Mutex
 	idler  idler
-	dozer  dozer
 	writes writes
 	plan   Plan
 	err    error
@@ -85,12 +84,15 @@ func Open(ctx context.Context, cfg Config) (*Loop, error) {
 	err = l.alongside(func() (err error) {
 		l.client, err = aeron.Connect(ctx, aeron.Config{
 			Dir: dir, Name: cfg.Name, DriverTimeout: timeout, Logger: l.log, PreTouch: !cfg.External,
-			OnCommand: l.Wake, OnChange: l.Wake,
+			OnCommand: l.Wake, OnChange: l.Wake, InProcess: !cfg.External,
 		})
 		return err
 	})
 	if err != nil {
 		return nil, errors.Join(err, l.closeDriver())
+	}
+	if l.driver != nil {
+		l.driver.Adopt(l.client.ID())
 	}
 	l.writes.open(wakeFD, l.log)
 	return l, nil
@@ -128,7 +130,6 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 	l.plan, l.err = plan, nil
 	defer context.AfterFunc(ctx, l.Wake)()
 	defer l.writes.drain()
-	defer l.dozer.close()
 	relief := startStandby(l)
 	defer relief.stop()
 	l.pin.start()
@@ -149,24 +150,27 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 // wait idles if the last pass found no work, and returns the time at which the next one begins.
 func (l *Loop) wait(work int, limit time.Duration) time.Time {
 	var sleep time.Duration
-	if l.idler.shouldSleep(work, l.driver == nil) {
-		sleep = limit
+	untilTurn := l.idler.takeTurn(work)
+	if l.idler.shouldSleep(work, l.driver == nil, l.writes.underWay()) {
+		sleep = min(limit, untilTurn)
 		if l.plan.Due != nil {
 			sleep = min(sleep, l.plan.Due(time.Now()))
 		}
-		if l.driver != nil && l.driver.Clients() > 1 {
-			sleep = min(sleep, blindSleep)
-		}
 	}
-	switch {
-	case l.driver == nil:
+	if l.driver == nil {
 		l.idler.sleepBlind(sleep)
-	case l.idler.busy:
-		l.dozer.close()
-		l.driver.Wait(sleep)
-	default:
-		l.driver.WaitIdle(sleep, l.dozer.await)
+		return time.Now()
 	}
+	if l.driver.Clients() > 1 {
+		sleep = min(sleep, blindSleep)
+	}
+	if !l.idler.busy {
+		l.driver.Linger(false)
+	} else if l.idler.expectsWork(l.writes.underWay()) {
+		l.driver.Linger(true)
+		sleep = min(sleep, lingerStep)
+	}
+	l.driver.Wait(sleep)
 	return time.Now()
 }
 
