@@ -32,6 +32,8 @@ const (
 	longestSleep = 9 * time.Millisecond
 	// earlyTurn lets a loop take its turn at a moment when it has no work.
 	earlyTurn = 2 * time.Millisecond
+	// busyWorkerTurns is for how many turns in a row workers must have had tasks to count as busy.
+	busyWorkerTurns = 2
 	// lingerStep is how long one wait of the driver polls.
 	lingerStep = 150 * time.Microsecond
 	// blindSleep is the longest sleep when work can arrive unannounced.
@@ -46,18 +48,28 @@ type idler struct {
 	mode     Idle
 	nap      time.Duration
 	lastTurn time.Time
+	// handOffs is the workers' count of tasks at lastTurn, and handOffRuns the number of turns in a row before which it grew.
+	handOffs    int64
+	handOffRuns int
 }
 
 // takeTurn passes through the Go scheduler when that is due, and returns how long the loop may then sleep.
 // The runtime takes the processor from a goroutine that has stayed out of the scheduler for 10 ms, after
 // which its monitor thread wakes some sixty times in quick succession, each time pushing a thread off its core.
-func (i *idler) takeTurn(work int) time.Duration {
+//
+// A loop that keeps its workers busy takes no turns: it is that monitor which finds them a processor when all are in use.
+func (i *idler) takeTurn(work int, handOffs int64) time.Duration {
 	since := i.latest.Sub(i.lastTurn)
-	if since > longestSleep || work == 0 && since > longestSleep-earlyTurn {
-		i.lastTurn, since = i.latest, 0
+	if since <= longestSleep && (work > 0 || since <= longestSleep-earlyTurn) {
+		return longestSleep - since
+	}
+	if i.handOffRuns++; handOffs == i.handOffs {
+		i.handOffRuns = 0
+	}
+	if i.lastTurn, i.handOffs = i.latest, handOffs; i.handOffRuns < busyWorkerTurns {
 		runtime.Gosched()
 	}
-	return longestSleep - since
+	return longestSleep
 }
 
 // shouldSleep yields the core if the loop is to poll on. Even Spin does so while a write is under way, since

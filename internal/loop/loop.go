@@ -150,7 +150,7 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 // wait idles if the last pass found no work, and returns the time at which the next one begins.
 func (l *Loop) wait(work int, limit time.Duration) time.Time {
 	var sleep time.Duration
-	untilTurn := l.idler.takeTurn(work)
+	untilTurn := l.idler.takeTurn(work, l.writes.handOffs.Load())
 	if l.idler.shouldSleep(work, l.driver == nil, l.writes.underWay()) {
 		sleep = min(limit, untilTurn)
 		if l.plan.Due != nil {

@@ -22,6 +22,8 @@ type writes struct {
 	// slots holds, by tag, the workers whose writes the kernel has.
 	slots   [maxKernelWrites]atomic.Pointer[worker]
 	pending atomic.Int32
+	// handOffs counts the tasks that went straight to a thread.
+	handOffs atomic.Int64
 }
 
 // worker is a host.Worker that lets the kernel do what it can.
@@ -34,6 +36,7 @@ type worker struct {
 
 func (w *worker) Start(task *host.Task) {
 	if task.Overwrite == nil || w.writes.ring == nil {
+		w.writes.handOffs.Add(1)
 		w.Worker.Start(task)
 		return
 	}
