@@ -2,6 +2,7 @@ package loop
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +58,8 @@ type idler struct {
 // The runtime takes the processor from a goroutine that has stayed out of the scheduler for 10 ms, after
 // which its monitor thread wakes some sixty times in quick succession, each time pushing a thread off its core.
 //
-// A loop that keeps its workers busy takes no turns: it is that monitor which finds them a processor when all are in use.
+// It is that monitor which finds other goroutines a processor when all are held. So a loop takes no turns
+// while it keeps its workers busy, or unless the process has a processor to spare.
 func (i *idler) takeTurn(work int, handOffs int64) time.Duration {
 	since := i.latest.Sub(i.lastTurn)
 	if since <= longestSleep && (work > 0 || since <= longestSleep-earlyTurn) {
@@ -66,11 +68,16 @@ func (i *idler) takeTurn(work int, handOffs int64) time.Duration {
 	if i.handOffRuns++; handOffs == i.handOffs {
 		i.handOffRuns = 0
 	}
-	if i.lastTurn, i.handOffs = i.latest, handOffs; i.handOffRuns < busyWorkerTurns {
+	if i.lastTurn, i.handOffs = i.latest, handOffs; i.handOffRuns < busyWorkerTurns && hasSpareProcessor() {
 		runtime.Gosched()
 	}
 	return longestSleep
 }
+
+// running counts the loops of this process.
+var running atomic.Int32
+
+func hasSpareProcessor() bool { return runtime.GOMAXPROCS(0) >= 2*int(running.Load()) }
 
 // shouldSleep yields the core if the loop is to poll on. Even Spin does so while a write is under way, since
 // the kernel's thread that syncs the write may be waiting for this core.

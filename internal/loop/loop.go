@@ -130,6 +130,8 @@ func (l *Loop) Run(ctx context.Context, plan Plan) error {
 	l.plan, l.err = plan, nil
 	defer context.AfterFunc(ctx, l.Wake)()
 	defer l.writes.drain()
+	running.Add(1)
+	defer running.Add(-1)
 	relief := startStandby(l)
 	defer relief.stop()
 	l.pin.start()
