@@ -64,6 +64,7 @@ func (f *follower) join() error {
 		role: Follower, startup: f.terms.IsStartup, image: f.image, release: f.sub.Close,
 	}
 	m.applier.offer(f.live)
+	m.followed = true
 	f.advanced, f.nextReport = m.now, m.now
 	m.enter(Follower, FollowerReplay)
 	if err := f.follow("the log to be applied", func() bool { return f.live.joined }); err != nil {

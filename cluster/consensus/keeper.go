@@ -70,7 +70,11 @@ func openKeeper(m *Module) (*keeper, error) {
 }
 
 func (k *keeper) run(r *routine.Routine) error {
+	hasWork := func() bool { return k.m.cfg.RetainSnapshots > 0 || len(k.condemned) > 0 }
 	for {
+		if err := r.Until("something to delete", routine.Forever, hasWork); err != nil {
+			return err
+		}
 		// On a full disk the list cannot be stored, which must not keep room from being made.
 		err := k.sweep(r)
 		if k.m.cfg.RetainSnapshots > 0 {

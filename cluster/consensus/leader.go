@@ -51,7 +51,7 @@ type leader struct {
 }
 
 func newLeader(m *Module, r *routine.Routine, term int64) *leader {
-	l := &leader{m: m, r: r, term: term, base: m.ledger.end, firstEnd: none, actionEnd: none, stopAt: none, startup: m.restarted, began: m.now, moved: m.now}
+	l := &leader{m: m, r: r, term: term, base: m.ledger.end, firstEnd: none, actionEnd: none, stopAt: none, startup: m.restarted && !m.followed, began: m.now, moved: m.now}
 	for _, p := range m.peers.all {
 		l.followers = append(l.followers, newProgress(p, m.now))
 	}

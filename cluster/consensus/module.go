@@ -61,8 +61,9 @@ type Module struct {
 	// leaderID is the member that this one leads as or follows, or none.
 	leaderID int32
 	term     int64
-	// restarted holds until the member first serves.
-	restarted bool
+	// restarted holds until the member first serves. followed says that it has joined a leader's log since its start,
+	// so the cluster has been up, and its clients may still be there.
+	restarted, followed bool
 
 	// source is set while the member reads a peer's archive, and seeding is the position of the snapshot that it
 	// fetches there, or none. adopting says that the fetched files are replacing its own.

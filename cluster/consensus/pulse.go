@@ -61,9 +61,9 @@ type holdings struct {
 	snapshot recordinglog.SnapshotSet
 }
 
-func (p *pulse) fields() []*int64 {
+func (p *pulse) fields() [21]*int64 {
 	s := &p.snapshot
-	return []*int64{
+	return [...]*int64{
 		&p.version, &p.capabilities, &p.member, &p.run, &p.echo,
 		&p.condition, &p.promised, &p.term, &p.leader, &p.successor, &p.digestAt,
 		&p.logRecording, &p.logStart, &p.committed, &s.TermID, &s.TermBase, &s.LogPosition, &s.Timestamp, &s.Module,

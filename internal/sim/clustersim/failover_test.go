@@ -100,6 +100,23 @@ func TestAFlappingMemberNeverUnseatsAHealthyLeader(t *testing.T) {
 	})
 }
 
+func TestAMemberThatLeadsBeforeItHasFinishedRejoiningKeepsTheSessions(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		m, lagging, session := s.others(s.first)[0], s.others(s.first)[1], s.user.client.SessionID()
+		s.withholdLog(lagging)
+		s.user.exchange(request{})
+		m.Crash()
+		m.start()
+		s.await("it to join the log", func() bool { return m.status.Election == consensus.FollowerReplay })
+		s.first.Crash()
+		s.Network.Drop = nil
+		require.Equal(t, m, s.awaitLeader())
+		s.pass(time.Second)
+		s.user.exchange(request{})
+		require.Equal(t, session, s.user.client.SessionID())
+	})
+}
+
 func (s *scene) handOver(from *member, to int) error {
 	over, outcome := from.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to) })
 	s.await("the transfer", over)
