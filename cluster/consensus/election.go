@@ -215,7 +215,7 @@ func (e *election) mayStand() bool {
 func (e *election) holdsBack() bool {
 	m, others := e.m, 0
 	for _, p := range m.peers.all {
-		if p.voter && e.isCanvassing(p) {
+		if p.voter && e.isCanvassing(p) && !p.isRecovering() {
 			others++
 		}
 	}

@@ -1,6 +1,8 @@
 package clustersim
 
 import (
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/sim/simaeron"
+	"github.com/skein/skein/internal/sim/simdisk"
 )
 
 func defaultTimeouts(s *setup) { s.consensus.HeartbeatTimeout = 0 }
@@ -162,5 +165,37 @@ func TestATransferThatCannotWorkLeavesTheLeaderServing(t *testing.T) {
 		require.ErrorIs(t, s.handOver(s.first, down.id), consensus.ErrNoSuccessor)
 		s.user.exchange(request{})
 		require.Equal(t, term, s.leader().status.Term)
+	})
+}
+
+func TestAMemberThatGaveWayStandsWhenOnlyARecoveringOneCouldHelpTheOther(t *testing.T) {
+	play(t, 3, defaultTimeouts, func(s *scene) {
+		s.first.mayFail = true
+		s.first.Disk.SetHook(func(op simdisk.Op, name string) error {
+			if op == simdisk.OpWrite && strings.HasSuffix(name, ".rec") {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		s.user.send(request{})
+		second := s.awaitLeader(s.first)
+		s.first.mendDisk()
+		s.await("every member", s.settled)
+		s.withholdLog(s.others(s.first, second)...)
+		s.probe("the second leader", patience)
+		second.wipe()
+		second.start()
+		s.Network.Drop = nil
+		s.probe("the first leader", 3500*time.Millisecond)
+	})
+}
+
+func TestALeaderThatComesBackAtOnceDoesNotDelayItsSuccessor(t *testing.T) {
+	play(t, 3, func(s *setup) { defaultTimeouts(s); s.filterICMP = true }, func(s *scene) {
+		gap := s.gapAfter(func() {
+			pick(s.Rand, s.first.Crash, s.first.wipe)()
+			s.After(time.Duration(s.Rand.Int64N(int64(time.Second))), s.first.start)
+		})
+		require.LessOrEqual(t, gap, 1500*time.Millisecond)
 	})
 }
