@@ -210,6 +210,10 @@ func TestSessionsSnapshotsAndElectionsLeaveNothingBehind(t *testing.T) {
 		} else {
 			c.handOver()
 		}
+		// A request to close can be lost at a change of leader, and each leader starts the session time-out afresh.
+		if round%200 == 199 {
+			time.Sleep(s.members[0].cfg.Consensus.SessionTimeout + time.Second)
+		}
 	}
 	t.Logf("after %d sessions, the leader has %+v", sessions, s.leader().Status())
 	var excess holdings
