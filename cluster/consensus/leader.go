@@ -223,13 +223,14 @@ func (l *leader) check() error {
 	if err := m.checkDamage(); err != nil {
 		return err
 	}
-	if l.live != nil {
-		return l.checkProgress()
+	// Only what is committed can be mended, and this may keep it from ever being so.
+	if d := &m.damage; d.position >= l.commit && d.met.After(l.began) {
+		return fmt.Errorf("%w: a follower needs its log at %d, which is damaged", errStalled, d.position)
 	}
-	if m.damage.position != none && m.damage.met.After(l.began) {
-		return fmt.Errorf("%w: a follower needs its log at %d, which is damaged", errStalled, m.damage.position)
+	if l.live == nil {
+		return nil
 	}
-	return nil
+	return l.checkProgress()
 }
 
 // checkProgress fails when the leader's own disk or service holds up every client, which a follower's cannot.

@@ -146,6 +146,26 @@ func TestALeaderWhoseUncommittedTailIsDamagedGivesWay(t *testing.T) {
 	})
 }
 
+func TestAServingLeaderGivesWayWhenItsFollowersNeedATailThatIsDamaged(t *testing.T) {
+	play(t, 3, patientLeaders, func(s *scene) {
+		followers, committed := s.others(s.first), s.first.status.CommitPosition
+		s.withholdLog(followers...)
+		for range 3 {
+			s.appendOnly(s.first, request{Length: 500})
+		}
+		s.spoilLog(s.first, 0.7)
+		// They come back before the leader misses them, and need its archive.
+		for _, m := range followers {
+			m.Crash()
+			m.start()
+		}
+		s.user.stop()
+		s.Network.Drop = nil
+		s.probe("the followers", 10*time.Second)
+		require.Greater(t, s.leader().status.CommitPosition, committed)
+	})
+}
+
 func TestAMemberWhoseLastFrameRotsNeverHelpsAShorterLogToWin(t *testing.T) {
 	// Bootstrap may well be left in the settings.
 	play(t, 3, func(s *setup) { s.consensus.Bootstrap = true }, func(s *scene) {
