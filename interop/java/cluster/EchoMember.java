@@ -5,6 +5,8 @@ import io.aeron.AeronCounters;
 import io.aeron.RethrowingErrorHandler;
 import io.aeron.archive.Archive;
 import io.aeron.archive.ArchiveThreadingMode;
+import io.aeron.archive.ArchiveTool;
+import io.aeron.archive.client.ArchiveException;
 import io.aeron.archive.client.AeronArchive;
 import io.aeron.cluster.ClusterMember;
 import io.aeron.cluster.ConsensusModule;
@@ -17,6 +19,7 @@ import org.agrona.concurrent.NoOpLock;
 import org.agrona.concurrent.YieldingIdleStrategy;
 
 import java.io.File;
+import java.util.Set;
 
 /**
  * A stock Java member that runs {@link EchoService}. Arguments: id, members, directory. The driver's directory is aeron.dir.
@@ -52,7 +55,7 @@ public final class EchoMember
         });
         EchoMember member = new EchoMember(args);
         AgentInvoker driver = Tuning.EXTERNAL_DRIVER ? null : startDriver();
-        AgentInvoker archive = member.startArchive(driver);
+        AgentInvoker archive = member.startOrRepairArchive(driver);
         // Launching needs the driver, which may run only once this thread invokes it.
         new Thread(member::startService).start();
         if (archive == null)
@@ -74,6 +77,24 @@ public final class EchoMember
             context.sharedIdleStrategy(Tuning.newIdleStrategy());
         }
         return MediaDriver.launch(context.dirDeleteOnStart(true).dirDeleteOnShutdown(true)).sharedAgentInvoker();
+    }
+
+    /** A kill can tear the last write, which Java leaves for an operator to cut off. */
+    private AgentInvoker startOrRepairArchive(AgentInvoker driver)
+    {
+        try
+        {
+            return startArchive(driver);
+        }
+        catch (ArchiveException refusal)
+        {
+            if (!refusal.getMessage().contains("ArchiveTool verify"))
+            {
+                throw refusal;
+            }
+            ArchiveTool.verify(System.out, new File(dir, "archive"), Set.of(), null, tornSegment -> true);
+            return startArchive(driver);
+        }
     }
 
     /** Returns null when the archive has threads of its own. */
