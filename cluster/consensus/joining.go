@@ -149,14 +149,16 @@ func (f *follower) merge() error {
 	m := f.m
 	m.enter(Follower, FollowerCatchup)
 	window := int64(m.ledger.shape.termLength / 4)
+	// A leader that is shutting down may never say so, and has nothing more to send.
+	over := func() bool { return f.caughtUp || f.stopAt != none && m.ledger.end >= f.stopAt }
 	err := f.follow("the replay to near the live log", func() bool {
-		return f.caughtUp || m.ledger.end >= max(f.terms.LogPosition, f.commit)-window
+		return over() || m.ledger.end >= max(f.terms.LogPosition, f.commit)-window
 	})
 	if err == nil {
 		err = f.addDestination(f.liveDestination())
 	}
 	if err == nil {
-		err = f.follow("the end of the catch-up", func() bool { return f.caughtUp })
+		err = f.follow("the end of the catch-up", over)
 	}
 	if err != nil {
 		return err

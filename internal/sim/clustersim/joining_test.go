@@ -51,3 +51,26 @@ func TestATermThatOnlyItsLeaderEnteredTakesNoEntriesOfTheOneBefore(t *testing.T)
 		s.await("the first leader to lead again", func() bool { return second != nil && s.leader() == s.first && s.first.status.Term > 1 })
 	})
 }
+
+func TestAFollowerThatIsToldToStopWhileCatchingUpDoesNotWaitForItsLeader(t *testing.T) {
+	play(t, 3, func(s *setup) { s.consensus.TerminationTimeout = 5 * time.Second }, func(s *scene) {
+		late := s.others(s.first)[0]
+		late.Crash()
+		s.user.exchange(request{Length: 100})
+		s.user.stop()
+		require.True(t, s.first.toggle(toggleShutdown))
+		// The leader never hears how far it has come, so never ends the catch-up.
+		late.onState = func(state consensus.ElectionState) {
+			if state == consensus.FollowerReplay {
+				late.onState = nil
+				s.Network.Drop = func(p *simaeron.Packet) bool {
+					return p.Kind == simaeron.Data && p.StreamID == consensusStream && p.From.Addr() == late.Addr
+				}
+			}
+		}
+		late.start()
+		process := late.process
+		s.await("it to stop", func() bool { return !process.Alive() })
+		require.ErrorIs(t, process.Err(), consensus.ErrShutdown)
+	})
+}
