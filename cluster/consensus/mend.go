@@ -82,7 +82,7 @@ func (m *Module) retireDamagedSnapshot(recordingID int64) {
 			continue
 		}
 		m.errors.Record(m.now, fmt.Errorf("the snapshot at %d is damaged in recording %d, and will not be used again", set.LogPosition, recordingID))
-		if len(m.peers.all) == 0 {
+		if len(m.cfg.Members) == 1 {
 			// It may be the only copy, so an operator gets to see it.
 			m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
 		} else {
