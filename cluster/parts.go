@@ -101,10 +101,7 @@ func (ps *parts) load() (_ loop.Plan, err error) {
 			return loop.Plan{}, err
 		}
 		ps.closers, ps.services = append(ps.closers, container.Close), append(ps.services, container)
-		if gauge != nil {
-			// The module watches only the first. They share a goroutine, so it stands still when any is stuck.
-			gauge = new(clusterenv.Gauge)
-		}
+		gauge = gauge.Another()
 	}
 	if !p.hasModule {
 		return loop.Plan{Core: []loop.Step{ps.services.alone(func() { ps.runner.Ready() })}}, nil

@@ -115,8 +115,6 @@ func stuckLeaderGivesWay(t *testing.T, install func(*member, hooks)) {
 		victim.Store(s.leader())
 		u.send("add a")
 		stuck.awaitReached(t)
-		// A first service that has passed the entry stands still only once there is another.
-		_ = u.Send(t.Context(), []byte("time")) // It fails if the leader has changed already.
 		await(t, "another leader", func() bool { return s.leader() != victim.Load() })
 	})
 	if !starved {

@@ -32,7 +32,7 @@ type Env struct {
 	OwnModule bool
 	// Since is a correlation id that is above those of the counters of any earlier module in this process.
 	Since int64
-	// Gauge is set when the module and its one service share a process and a client.
+	// Gauge is set when the module and a service share a process and a client.
 	Gauge *Gauge
 	// Mender is set when the module and its archive share a loop.
 	Mender Mender

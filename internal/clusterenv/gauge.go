@@ -9,11 +9,22 @@ import (
 // It is safe for concurrent use. A nil Gauge takes reports and shows nothing.
 type Gauge struct {
 	position, answered atomic.Int64
+	// next is that of the process's next service.
+	next *Gauge
 
 	mu sync.Mutex
 	// congested says for each such session whether its client has read anything since Reading last asked.
 	congested map[int64]bool
 	count     atomic.Int32
+}
+
+// Another returns the gauge for one more service, of which only the position shows. It comes before any report.
+func (g *Gauge) Another() *Gauge {
+	if g == nil {
+		return nil
+	}
+	g.next = &Gauge{next: g.next}
+	return g.next
 }
 
 // SetPosition reports how much of the log the service has applied.
@@ -23,12 +34,13 @@ func (g *Gauge) SetPosition(position int64) {
 	}
 }
 
-// Position is the service's last report, or fallback when there is no gauge.
+// Position is the slowest service's last report, or fallback when there is no gauge.
 func (g *Gauge) Position(fallback int64) int64 {
 	if g == nil {
 		return fallback
 	}
-	return g.position.Load()
+	position := g.position.Load()
+	return min(position, g.next.Position(position))
 }
 
 // SetAnswered reports that each reply to the log up to position is published, or else its session shows as congested.
