@@ -26,8 +26,10 @@ const Name = "recording.log"
 // It belongs to one goroutine.
 type Log struct {
 	entries []Entry
-	end     int64
-	writer  *asyncfile.Writer
+	// spent counts entries at the front that hold no valid snapshot. The file never shrinks, and searches must not grow with it.
+	spent  int
+	end    int64
+	writer *asyncfile.Writer
 	// group holds the writes of the change that is being made.
 	group []asyncfile.Write
 }
@@ -88,7 +90,7 @@ func (l *Log) insert(e Entry) {
 	e.offset = l.end
 	l.end += alignment
 	at, _ := slices.BinarySearchFunc(l.entries, e, compare)
-	l.entries = slices.Insert(l.entries, at, e)
+	l.entries, l.spent = slices.Insert(l.entries, at, e), min(l.spent, at)
 	l.write(e.offset, e.encode())
 }
 

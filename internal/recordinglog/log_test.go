@@ -176,6 +176,18 @@ func TestThePlanNamesTheLastTermAndTheNewestWholeSet(t *testing.T) {
 	require.ErrorContains(t, err, "does not cover 3 services")
 }
 
+func TestASetIsFoundWhereRetiredOnesLay(t *testing.T) {
+	l := open(t, filetest.RealEnv(), t.TempDir())
+	defer l.Close()
+	for _, position := range []int64{96, 96, 32, 128} {
+		want := set(1, 0, position, 10)
+		require.NoError(t, l.AppendSnapshots(want))
+		require.Equal(t, []recordinglog.SnapshotSet{want}, slices.Collect(l.Snapshots(2)))
+		require.True(t, l.InvalidateSnapshots(1, position))
+		require.Empty(t, slices.Collect(l.Snapshots(2)))
+	}
+}
+
 func TestBadChangesAreRefusedAndLeaveNoTrace(t *testing.T) {
 	l := open(t, filetest.RealEnv(), t.TempDir())
 	defer l.Close()

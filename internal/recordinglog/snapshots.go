@@ -43,7 +43,7 @@ func (l *Log) putSnapshot(set SnapshotSet, serviceID int32, recordingID int64) {
 	entries := l.ofTerm(set.TermID)
 	for i, old := range slices.Backward(entries) {
 		if e.offset = old.offset; compare(e, old) == 0 {
-			entries[i] = e
+			entries[i], l.spent = e, 0
 			l.write(e.offset, e.encode())
 			return
 		}
@@ -70,11 +70,15 @@ func (l *Log) InvalidateSnapshots(termID, logPosition int64) bool {
 // Snapshots yields the valid sets that cover the module and the first serviceCount services, newest first.
 func (l *Log) Snapshots(serviceCount int) iter.Seq[SnapshotSet] {
 	return func(yield func(SnapshotSet) bool) {
-		for i, e := range slices.Backward(l.entries) {
+		for l.spent < len(l.entries) && !l.entries[l.spent].isSnapshot() {
+			l.spent++
+		}
+		live := l.entries[l.spent:]
+		for i, e := range slices.Backward(live) {
 			if !e.isSnapshot() || e.ServiceID != ModuleID {
 				continue
 			}
-			if set, whole := gather(e, l.entries[:i], serviceCount); whole && !yield(set) {
+			if set, whole := gather(e, live[:i], serviceCount); whole && !yield(set) {
 				return
 			}
 		}
