@@ -165,3 +165,14 @@ func (m *Module) describeMembers(query clustermsg.ClusterMembersQuery) []byte {
 	}
 	return response.Append(nil)
 }
+
+// snapshotIsDue applies the leader's schedule. A log that has not grown needs no snapshot.
+func (l *leader) snapshotIsDue() bool {
+	cfg, state := l.m.cfg, l.m.state
+	if cfg.SnapshotBytes == 0 && cfg.SnapshotInterval == 0 || !l.accepting() {
+		return false
+	}
+	grown := l.log.position() - state.snapshotAt
+	aged := l.log.now-state.snapshotTime >= int64(cfg.SnapshotInterval/cfg.TimeUnit)
+	return cfg.SnapshotBytes > 0 && grown >= cfg.SnapshotBytes || cfg.SnapshotInterval > 0 && grown > 0 && aged
+}

@@ -185,12 +185,14 @@ func (l *ledger) storeTerm(r *routine.Routine) error {
 			return fatal(err)
 		}
 	}
-	return r.Await("the list of terms to be stored", routine.Forever, l.termsStored)
+	return l.awaitTermsStored(r)
 }
 
-func (l *ledger) termsStored() (bool, error) {
-	done, err := l.terms.Flushed()
-	return done, fatal(err)
+func (l *ledger) awaitTermsStored(r *routine.Routine) error {
+	return r.Await("the list of terms to be stored", routine.Forever, func() (bool, error) {
+		done, err := l.terms.Flushed()
+		return done, fatal(err)
+	})
 }
 
 // record extends the log from a live stream that is at its end. Nothing may be acknowledged until it returns.

@@ -8,6 +8,7 @@ import (
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/stream"
@@ -154,9 +155,9 @@ func (m *Module) mend(r *routine.Routine, job *mendError) error {
 	defer s.close()
 	reached, mender, own := start, m.env.Mender, m.ledger.recordingID
 	for sound := false; !sound && err == nil && reached < limit; {
-		end := min(reached|int64(m.ledger.shape.termLength-1)+1, limit)
+		end := min(frame.TermEnd(reached, m.ledger.shape.termLength), limit)
 		if reached, err = m.overwrite(r, s, job.offer.logRecording, reached, end); err == nil && reached < limit {
-			err = m.offLoop(r, func() error { return mender.Check(own, reached) })
+			err = r.Delegate(m.clerk, func() error { return mender.Check(own, reached) })
 			if sound = err == nil; !isFinal(err) {
 				err = nil
 			}
@@ -208,7 +209,7 @@ func (m *Module) overwrite(r *routine.Routine, s *source, recordingID, from, to 
 			return false, s.failure
 		})
 		if err == nil {
-			err = m.offLoop(r, func() error { return mender.Overwrite(own, from, block) })
+			err = r.Delegate(m.clerk, func() error { return mender.Overwrite(own, from, block) })
 		}
 		if err != nil {
 			return from, err

@@ -207,15 +207,6 @@ func (m *Module) doChores() {
 	}
 }
 
-// offLoop waits for work on the disk.
-func (m *Module) offLoop(r *routine.Routine, run func() error) error {
-	task := host.Go(m.clerk, run)
-	if err := r.Until("the disk", routine.Forever, func() bool { return !task.Busy() }); err != nil {
-		return err
-	}
-	return task.Err()
-}
-
 // fail stops the module with its first error. A nil one is ignored.
 func (m *Module) fail(err error) {
 	if m.failure != nil || err == nil {

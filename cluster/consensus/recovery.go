@@ -104,7 +104,7 @@ func (m *Module) restore(r *routine.Routine, set *recordinglog.SnapshotSet) erro
 // fallBack gives up a snapshot that the log no longer reaches, which shows that the member has lost what it acknowledged.
 func (m *Module) fallBack(r *routine.Routine, set *recordinglog.SnapshotSet, cause error) error {
 	m.errors.Record(m.now, fmt.Errorf("%w: this member has lost the end of its log, and gets it back from the others", cause))
-	if err := m.offLoop(r, func() error { return votefile.MarkRecovering(m.env.Disk, m.env.Dir) }); err != nil {
+	if err := r.Delegate(m.clerk, func() error { return votefile.MarkRecovering(m.env.Disk, m.env.Dir) }); err != nil {
 		return err
 	}
 	if err := m.keeper.condemn(r, set.Recordings()...); err != nil {

@@ -169,7 +169,7 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 	if whole {
 		err = m.adopt(r, set, ids[len(ids)-1])
 	} else if err = m.ledger.terms.AppendSnapshots(set); err == nil {
-		err = r.Await("the snapshot to be listed", routine.Forever, m.ledger.termsStored)
+		err = m.ledger.awaitTermsStored(r)
 	}
 	return cmp.Or(fatal(err), ErrReload)
 }
@@ -218,8 +218,8 @@ func (m *Module) adopt(r *routine.Routine, set recordinglog.SnapshotSet, logID i
 	if err := m.keeper.condemn(r, old...); err != nil {
 		return err
 	}
-	if err := r.Await("the list of terms to be stored", routine.Forever, m.ledger.termsStored); err != nil {
+	if err := m.ledger.awaitTermsStored(r); err != nil {
 		return err
 	}
-	return m.offLoop(r, func() error { return recordinglog.StartingAt(set, logID).Replace(m.env.Disk, m.env.Dir) })
+	return r.Delegate(m.clerk, func() error { return recordinglog.StartingAt(set, logID).Replace(m.env.Disk, m.env.Dir) })
 }

@@ -39,7 +39,7 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		err = m.ledger.terms.AppendSnapshots(set)
 	}
 	if err == nil {
-		err = r.Await("the snapshot to be listed", routine.Forever, m.ledger.termsStored)
+		err = m.ledger.awaitTermsStored(r)
 	}
 	switch {
 	case isFinal(err):

@@ -46,7 +46,7 @@ func (s *Server) Overwrite(recordingID, position int64, frames []byte) error {
 func (s *Server) Check(recordingID, position int64) error {
 	rec, err := s.mendable(recordingID, position, position)
 	if err == nil {
-		end := min(position|int64(rec.TermLength-1)+1, rec.StopPosition)
+		end := min(frame.TermEnd(position, rec.TermLength), rec.StopPosition)
 		_, err = s.dir.Walk(rec.Layout, position, end, func(int64, frame.Frame) bool { return true })
 	}
 	return err

@@ -61,15 +61,6 @@ func (s *store) close() error {
 // alias marks the recordings that this backup makes.
 func (s *store) alias() string { return fmt.Sprintf("skein-backup-%d-copy", s.a.env.ClusterID) }
 
-// offLoop waits for work on the disk.
-func (s *store) offLoop(run func() error) error {
-	task := host.Go(s.worker, run)
-	if err := s.a.r.Until("the disk", routine.Forever, func() bool { return !task.Busy() }); err != nil {
-		return err
-	}
-	return task.Err()
-}
-
 // committed is none while there is no log.
 func (s *store) committed() int64 {
 	if s.terms.RecordingID() == none {
@@ -125,7 +116,7 @@ func (s *store) walk(from, to int64, visit func(frame.Frame)) error {
 	// A slice at a time, so that closing never waits for a long log.
 	for from < to {
 		start, stop := from, min((from|int64(log.TermLength-1))+1, to)
-		if err := s.offLoop(func() error {
+		if err := s.a.r.Delegate(s.worker, func() error {
 			_, err := dir.Walk(layout, start, stop, func(_ int64, f frame.Frame) bool { visit(f); return true })
 			return err
 		}); err != nil {
@@ -262,7 +253,7 @@ func (s *store) save() error {
 	if note == s.noted {
 		return nil
 	}
-	if err := s.offLoop(func() error { return note.Write(env.Disk, env.Dir) }); err != nil {
+	if err := s.a.r.Delegate(s.worker, func() error { return note.Write(env.Disk, env.Dir) }); err != nil {
 		return final(err)
 	}
 	s.noted = note

@@ -128,6 +128,9 @@ func MessageSpan(length, mtu int) int {
 // MaxMessageLength is the longest message that a stream with this term length carries.
 func MaxMessageLength(termLength int32) int { return min(int(termLength)/8, 16<<20) }
 
+// TermEnd is the end of the term that holds position.
+func TermEnd(position int64, termLength int32) int64 { return position | int64(termLength-1) + 1 }
+
 // Position is the stream position of an offset in a term. Term ids wrap.
 func Position(termID, termOffset, initialTermID, termLength int32) int64 {
 	return int64(termID-initialTermID)<<bits.TrailingZeros32(uint32(termLength)) + int64(termOffset)

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -130,6 +131,15 @@ func (r *Routine) Until(what string, timeout time.Duration, met func() bool) err
 func (r *Routine) Sleep(d time.Duration) error {
 	end := r.now.Add(d)
 	return r.Until("", Forever, func() bool { return !r.now.Before(end) })
+}
+
+// Delegate waits for a worker to run what may block.
+func (r *Routine) Delegate(w host.Worker, run func() error) error {
+	task := host.Go(w, run)
+	if err := r.Until("the disk", Forever, func() bool { return !task.Busy() }); err != nil {
+		return err
+	}
+	return task.Err()
 }
 
 // driverTimeout only backs up the client, which fails its own requests when the driver is dead.

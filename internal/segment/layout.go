@@ -73,7 +73,7 @@ func (l Layout) Base(position int64) int64 {
 
 func (l Layout) termStart(position int64) int64 { return position &^ int64(l.TermLength-1) }
 
-func (l Layout) termEnd(position int64) int64 { return l.termStart(position) + int64(l.TermLength) }
+func (l Layout) termEnd(position int64) int64 { return frame.TermEnd(position, l.TermLength) }
 
 // Name is the file name of a recording's segment.
 func Name(recordingID, base int64) string {

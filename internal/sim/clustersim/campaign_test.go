@@ -114,9 +114,9 @@ func (c *campaign) progress() string {
 
 // tally sums up storms.
 type tally struct {
-	seeds, terms, entries, snapshots, starts, reloads, backups int
-	struck, outcomes                                           map[string]int
-	simulated                                                  time.Duration
+	seeds, terms, entries, snapshots, starts, reloads, backups, exposed int
+	struck                                                              map[string]int
+	simulated                                                           time.Duration
 	// slowest is the recovery that came closest to its bound.
 	slowest struct {
 		share float64
@@ -127,7 +127,7 @@ type tally struct {
 
 func (t *tally) add(s *storm) {
 	if t.seeds++; t.seeds == 1 {
-		t.struck, t.outcomes = map[string]int{}, map[string]int{}
+		t.struck = map[string]int{}
 	}
 	t.simulated += s.Elapsed()
 	t.terms += len(s.oracle.leaders)
@@ -141,24 +141,19 @@ func (t *tally) add(s *storm) {
 	for kind, count := range s.struck {
 		t.struck[kind] += count
 	}
-	for outcome, count := range s.outcomes {
-		t.outcomes[outcome] += count
-	}
+	t.exposed += s.exposed
 	if share := s.recovery.Seconds() / s.recoveryBound().Seconds(); share > t.slowest.share {
 		t.slowest.share, t.slowest.took, t.slowest.seed = share, s.recovery, s.setup.Seed
 	}
 }
 
 func (t *tally) details() string {
-	list := func(counts map[string]int) string {
-		var items []string
-		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			items = append(items, fmt.Sprint(name, " ", counts[name]))
-		}
-		return cmp.Or(strings.Join(items, ", "), "none")
+	var faults []string
+	for _, name := range slices.Sorted(maps.Keys(t.struck)) {
+		faults = append(faults, fmt.Sprint(name, " ", t.struck[name]))
 	}
-	return fmt.Sprintf("faults: %s\ndamaged members: %s\nstorms with a backup: %d\nslowest healed majority: %v, %.0f%% of its bound (seed %d)",
-		list(t.struck), list(t.outcomes), t.backups, t.slowest.took.Round(time.Millisecond), 100*t.slowest.share, t.slowest.seed)
+	return fmt.Sprintf("faults: %s\ndamaged members restarted: %d\nstorms with a backup: %d\nslowest healed majority: %v, %.0f%% of its bound (seed %d)",
+		cmp.Or(strings.Join(faults, ", "), "none"), t.exposed, t.backups, t.slowest.took.Round(time.Millisecond), 100*t.slowest.share, t.slowest.seed)
 }
 
 // trial stands in for a subtest, which a panic would end the whole campaign in, and which -v would print two lines for.

@@ -166,7 +166,7 @@ func (s *storm) exposeDamage() {
 		if m.damaged {
 			m.Crash()
 			m.start()
-			s.outcomes["restarted"]++
+			s.exposed++
 		}
 	}
 }

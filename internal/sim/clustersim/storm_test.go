@@ -98,14 +98,15 @@ type storm struct {
 	// furthestClock is the greatest offset that any member's clock has had.
 	furthestClock time.Duration
 
-	// struck counts faults by kind, and outcomes what became of damaged members.
-	struck, outcomes map[string]int
+	// struck counts faults by kind, and exposed the damaged members that were restarted to read their files.
+	struck  map[string]int
+	exposed int
 	// recovery is how long a healed majority took to serve.
 	recovery time.Duration
 }
 
 func newStorm(t testing.TB, p plan) *storm {
-	s := &storm{cluster: newCluster(t, p.setup), plan: p, struck: map[string]int{}, outcomes: map[string]int{}}
+	s := &storm{cluster: newCluster(t, p.setup), plan: p, struck: map[string]int{}}
 	s.calm = s.Network.Conditions
 	s.Log.Info("setup", "members", p.members, "services", p.services, "term_length", p.termLength, "mtu", p.mtu, "unsynced", p.unsynced,
 		"apart", p.apart, "filter_icmp", p.filterICMP, "backup", p.backup, "retain", p.consensus.RetainSnapshots, "mute", p.mute, "faults", p.faults,

@@ -42,8 +42,7 @@ func (l *termLog) startAt(position int64) {
 
 // frames returns whole frames of one term that start below limit: at most maxBytes, but at least one.
 func (l *termLog) frames(from, limit int64, maxBytes int) []byte {
-	termEnd := from | int64(l.termLength-1) + 1
-	limit = min(limit, l.end, termEnd)
+	limit = min(limit, l.end, frame.TermEnd(from, l.termLength))
 	if from < l.base || from >= limit {
 		return nil
 	}
