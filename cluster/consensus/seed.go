@@ -162,7 +162,8 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 	m.log.Info("fetching a snapshot", "from", from.ID, "position", set.LogPosition, "bytes", m.staged.ToFetch)
 	for i := range originals {
 		if ids[i], err = m.fetch(r, from, &originals[i]); err != nil {
-			return fmt.Errorf("recording %d: %w", originals[i].ID, err)
+			// The peer cannot purge while it replays, so attempts that fail must leave it a gap.
+			return cmp.Or(r.Sleep(2*keeperPace), fmt.Errorf("recording %d: %w", originals[i].ID, err))
 		}
 	}
 	set.Module, set.Services = ids[0], ids[1:1+len(set.Services)]
