@@ -22,6 +22,7 @@ type door struct {
 	// sessions is set while the member serves as leader.
 	sessions *sessions
 	reclaim  reclaim
+	readers  []*stream.Reader
 	turn     int
 }
 
@@ -52,24 +53,34 @@ func (d *door) poll() (work int) {
 	// During a transfer what clients have sent stays unread, so that they can still give it to the next leader.
 	if d.sessions == nil && d.m.transfer == nil || d.sessions != nil && leader.accepting() {
 		room := ingressBatch
-		if d.turn++; d.sessions != nil {
-			room = int(leader.ingressLimit() - leader.log.position())
-		}
-		for _, inbox := range d.inboxes {
-			// One client that cannot be served must not hold up the rest, so each reader stops alone.
-			readers := inbox.Readers()
-			for i := range readers {
-				if room > 0 {
-					read := readers[(d.turn+i)%len(readers)].Poll(stream.NoLimit, min(room, ingressBatch))
-					work, room = work+read, room-read
-				}
+		if d.sessions != nil {
+			if room = int(leader.ingressLimit() - leader.log.position()); room > 0 {
+				d.sessions.hadRoom = d.m.now
 			}
 		}
+		work = d.read(room)
 	}
 	if d.sessions != nil {
 		work += d.sessions.poll()
 	}
 	return work + d.lobby.poll(d.sessions)
+}
+
+// read goes on from the reader that used up the last room, so that floods shut nobody out.
+// One client that cannot be served must not hold up the rest, so each reader stops alone.
+func (d *door) read(room int) (work int) {
+	d.readers = d.readers[:0]
+	for _, inbox := range d.inboxes {
+		d.readers = append(d.readers, inbox.Readers()...)
+	}
+	for i := 0; i < len(d.readers) && work < room; i++ {
+		d.turn = (d.turn + 1) % len(d.readers)
+		work += d.readers[d.turn].Poll(stream.NoLimit, min(room-work, ingressBatch))
+	}
+	if work > 0 && work < room {
+		d.turn++ // The log itself may have been full.
+	}
+	return work
 }
 
 func (d *door) hear(message []byte, from *stream.Reader) stream.Action {

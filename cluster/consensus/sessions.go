@@ -36,6 +36,8 @@ type sessions struct {
 
 	// nextSweep is zero when a client has something that should not wait for the next sweep.
 	nextSweep time.Time
+	// hadRoom is when the pace of the log last let ingress be read.
+	hadRoom time.Time
 }
 
 // openSessions tells each client of the new leader. After a start it closes them all, as Java does.
@@ -190,10 +192,11 @@ func (s *sessions) poll() (work int) {
 		return 0
 	}
 	s.nextSweep = m.now.Add(time.Millisecond)
+	unread := !s.l.accepting() || m.now.Sub(s.hadRoom) > paceStall
 	for _, c := range s.clients {
 		work += c.poll()
 		// While a client's ingress is not being read, its silence means nothing.
-		if !s.l.accepting() || m.env.Gauge.Reading(c.id) {
+		if unread || m.env.Gauge.Reading(c.id) {
 			c.heard = m.now
 		}
 		if s.l.accepting() && c.session != nil && !c.closeLogged {
