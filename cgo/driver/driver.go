@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/skein/skein/internal/polite"
 	"github.com/skein/skein/internal/props"
 )
 
@@ -58,8 +59,12 @@ type Driver struct {
 	keepDir    bool
 	invoked    bool
 
-	sleep         atomic.Int32 // awake, asleep or woken
-	linger        linger
+	sleep  atomic.Int32 // awake, asleep or woken
+	thread polite.Thread
+	// lingers says that the next wait polls before it sleeps.
+	lingers bool
+	// moved is the bytes that had been sent and received at the last wait.
+	moved         int64
 	notifiedUntil int64
 	watched       watchList
 

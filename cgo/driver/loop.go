@@ -60,11 +60,14 @@ func (d *Driver) Wait(timeout time.Duration) {
 }
 
 func (d *Driver) wait(timeout time.Duration) {
-	hook, found := d.native.hook, false
-	if timeout <= 0 {
-		d.linger.due = true
-	} else {
-		timeout, found = d.linger.poll(timeout, func() bool {
+	hook, found, idle := d.native.hook, false, timeout > 0
+	moved := int64(*hook.driver.sender.total_bytes_sent_counter + *hook.driver.receiver.total_bytes_received_counter)
+	if !idle {
+		d.lingers = true
+		d.thread.Worked(moved - d.moved)
+	} else if d.lingers {
+		d.lingers = false
+		timeout, found = d.thread.Linger(timeout, func() bool {
 			C.skein_wait(hook, 0)
 			return hook.ready_count > 0 || d.sleep.Load() == woken
 		})
@@ -76,6 +79,8 @@ func (d *Driver) wait(timeout time.Duration) {
 		C.skein_wait(hook, C.int64_t(timeout))
 	}
 	d.sleep.Store(awake)
+	d.moved = moved
+	d.thread.BeginPass(idle)
 }
 
 // Wake ends the driver's current or next sleep. It is safe from any goroutine at any time,

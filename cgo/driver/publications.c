@@ -10,6 +10,8 @@
 // Up to this many bytes are sent without asking the socket for room.
 #define SMALL_BATCH_BYTES 8192
 #define PREFETCH_DISTANCE 2048
+// Only a heartbeat tells a receiver that the end of a burst has overrun it, so after a large batch one comes early.
+#define TAIL_PROBE_NS 10000000
 
 // Returns how many bytes the socket can take for each destination. The kernel charges up to twice their length.
 static int64_t socket_room(const aeron_send_channel_endpoint_t *endpoint)
@@ -86,7 +88,8 @@ static bool send_next_batch(skein_hook_t *hook, aeron_network_publication_t *pub
         const int64_t advance = sent == count ? taken : (uint8_t *)datagrams[sent].iov_base - start;
         aeron_counter_set_release(publication->snd_pos_position.value_addr, position + advance);
         aeron_counter_get_and_add_release(hook->driver->sender.total_bytes_sent_counter, bytes);
-        publication->time_of_last_data_or_heartbeat_ns = now_ns;
+        publication->time_of_last_data_or_heartbeat_ns =
+            taken > SMALL_BATCH_BYTES ? now_ns - AERON_NETWORK_PUBLICATION_HEARTBEAT_TIMEOUT_NS + TAIL_PROBE_NS : now_ns;
         publication->track_sender_limits = true;
         ++*work;
     }

@@ -10,4 +10,4 @@ import "C"
 func (d *Driver) WakeDescriptor() int { return int(d.native.hook.loop_wake_fd) }
 
 // Linger overrules whether the next Wait polls before it sleeps.
-func (d *Driver) Linger(on bool) { d.linger.due = on }
+func (d *Driver) Linger(on bool) { d.lingers = on }

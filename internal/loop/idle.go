@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/skein/skein/internal/polite"
 	"github.com/skein/skein/internal/props"
 )
 
@@ -46,7 +47,9 @@ const (
 
 type idler struct {
 	pace
-	mode     Idle
+	mode Idle
+	// thread is for a loop on an external driver. An embedded one has its own.
+	thread   polite.Thread
 	nap      time.Duration
 	lastTurn time.Time
 	// handOffs is the workers' count of tasks at lastTurn, and handOffRuns the number of turns in a row before which it grew.
@@ -87,7 +90,7 @@ func (i *idler) shouldSleep(work int, blind, writing bool) bool {
 		return false
 	}
 	if i.mode == Yield || i.mode == Spin || blind && i.busy && i.quiet() < blindYield {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		polite.Yield()
 		return false
 	}
 	return true

@@ -160,7 +160,11 @@ func (l *Loop) wait(work int, limit time.Duration) time.Time {
 		}
 	}
 	if l.driver == nil {
+		if work > 0 {
+			l.idler.thread.Worked(0)
+		}
 		l.idler.sleepBlind(sleep)
+		l.idler.thread.BeginPass(work == 0)
 		return time.Now()
 	}
 	if l.driver.Clients() > 1 {

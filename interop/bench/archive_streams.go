@@ -15,6 +15,7 @@ import (
 
 	"github.com/skein/skein/archive"
 	"github.com/skein/skein/cgo/aeron"
+	"github.com/skein/skein/internal/polite"
 )
 
 // withSkein runs f with a session on a new archive. The session's driver client is its second argument.
@@ -124,7 +125,7 @@ func offerSome(publication *aeron.ExclusivePublication, batch *aeron.Batch, mess
 // yield offers the core to other goroutines and, as Java's side does, to other threads.
 func yield() {
 	runtime.Gosched()
-	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	polite.Yield()
 }
 
 // replay times from the first message to the last, and checks that they all come in order.

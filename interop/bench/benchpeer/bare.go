@@ -5,11 +5,10 @@ import (
 	"runtime"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/cluster/client"
 	"github.com/skein/skein/internal/load"
+	"github.com/skein/skein/internal/polite"
 )
 
 const fragmentLimit = 1024
@@ -86,5 +85,5 @@ func (l *bareLink) Poll(handler func(client.Message)) (int, error) {
 }
 
 // Wait yields the core, as Java's side does.
-func (*bareLink) Wait(time.Duration) { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+func (*bareLink) Wait(time.Duration) { polite.Yield() }
 func (*bareLink) LeaderID() int      { return 0 }
