@@ -94,14 +94,16 @@ func (ps *parts) load() (_ loop.Plan, err error) {
 		ps.closers = append(ps.closers, module.Close)
 		ps.member.module.Store(module)
 	}
-	for _, s := range p.services {
+	for i, s := range p.services {
+		if i > 0 {
+			gauge = gauge.Another()
+		}
 		s.seat.Reloaded = p.seat.Reloaded
 		container, err := service.NewContainer(s.Service, s.seat, ps.env(gauge))
 		if err != nil {
 			return loop.Plan{}, err
 		}
 		ps.closers, ps.services = append(ps.closers, container.Close), append(ps.services, container)
-		gauge = gauge.Another()
 	}
 	if !p.hasModule {
 		return loop.Plan{Core: []loop.Step{ps.services.alone(func() { ps.runner.Ready() })}}, nil

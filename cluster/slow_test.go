@@ -86,6 +86,23 @@ func TestASnapshotLongerThanTheHeartbeatTimeoutKeepsTheLeader(t *testing.T) {
 	assert.Equal(t, term, leader.Status().Term)
 }
 
+func TestAHealthyLeaderStays(t *testing.T) {
+	for name, more := range map[string]int{"one service": 0, "two": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startSite(t, 3, brisk, func(m *member) {
+				for range more {
+					m.cfg.MoreServices = append(m.cfg.MoreServices, &tally{})
+				}
+			})
+			s.connect().add("a")
+			if !starves(func() { time.Sleep(2 * briskTimeout) }) {
+				assert.NotContains(t, s.log.String(), "has stood at")
+			}
+		})
+	}
+}
+
 func TestALeaderWithAStuckServiceGivesWay(t *testing.T) {
 	t.Run("its only one", func(t *testing.T) {
 		stuckLeaderGivesWay(t, func(m *member, stick hooks) { m.hooks = stick })
