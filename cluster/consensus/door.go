@@ -51,14 +51,14 @@ func (d *door) poll() (work int) {
 	}
 	d.reclaim.poll(d.m, d.sessions)
 	// During a transfer what clients have sent stays unread, so that they can still give it to the next leader.
-	if d.sessions == nil && d.m.transfer == nil || d.sessions != nil && leader.accepting() {
-		room := ingressBatch
-		if d.sessions != nil {
-			if room = int(leader.ingressLimit() - leader.log.position()); room > 0 {
-				d.sessions.hadRoom = d.m.now
-			}
+	if d.sessions == nil && d.m.transfer == nil {
+		work = d.read(func() int64 { return ingressBatch })
+	} else if d.sessions != nil && leader.accepting() {
+		limit := leader.ingressLimit()
+		if leader.log.position() < limit {
+			d.sessions.hadRoom = d.m.now
 		}
-		work = d.read(room)
+		work = d.read(func() int64 { return limit - leader.log.position() })
 	}
 	if d.sessions != nil {
 		work += d.sessions.poll()
@@ -68,17 +68,20 @@ func (d *door) poll() (work int) {
 
 // read goes on from the reader that used up the last room, so that floods shut nobody out.
 // One client that cannot be served must not hold up the rest, so each reader stops alone.
-func (d *door) read(room int) (work int) {
+func (d *door) read(room func() int64) (work int) {
 	d.readers = d.readers[:0]
 	for _, inbox := range d.inboxes {
 		d.readers = append(d.readers, inbox.Readers()...)
 	}
-	for i := 0; i < len(d.readers) && work < room; i++ {
+	left := room()
+	for i := 0; i < len(d.readers) && left > 0; i++ {
 		d.turn = (d.turn + 1) % len(d.readers)
-		work += d.readers[d.turn].Poll(stream.NoLimit, min(room-work, ingressBatch))
+		if read := d.readers[d.turn].Poll(stream.NoLimit, int(min(left, ingressBatch))); read > 0 {
+			work, left = work+read, room()
+		}
 	}
-	if work > 0 && work < room {
-		d.turn++ // The log itself may have been full.
+	if work > 0 && left > 0 {
+		d.turn++ // The publication itself may have been full.
 	}
 	return work
 }

@@ -38,12 +38,13 @@ type sessions struct {
 	nextSweep time.Time
 	// hadRoom is when the pace of the log last let ingress be read.
 	hadRoom time.Time
+	swept   time.Time
 }
 
 // openSessions tells each client of the new leader. After a start it closes them all, as Java does.
 func openSessions(l *leader) *sessions {
 	m := l.m
-	s := &sessions{l: l, m: m, byID: map[int64]*client{}, nextID: m.state.nextSessionID}
+	s := &sessions{l: l, m: m, byID: map[int64]*client{}, nextID: m.state.nextSessionID, hadRoom: m.now}
 	m.state.watcher = s
 	for _, open := range m.state.sessions {
 		c := s.add(&link{
@@ -192,11 +193,15 @@ func (s *sessions) poll() (work int) {
 		return 0
 	}
 	s.nextSweep = m.now.Add(time.Millisecond)
-	unread := !s.l.accepting() || m.now.Sub(s.hadRoom) > paceStall
+	var held time.Duration
+	if m.now.Sub(s.hadRoom) > paceStall {
+		held = m.now.Sub(s.swept)
+	}
+	s.swept = m.now
 	for _, c := range s.clients {
 		work += c.poll()
 		// While a client's ingress is not being read, its silence means nothing.
-		if unread || m.env.Gauge.Reading(c.id) {
+		if c.heard = c.heard.Add(held); c.heard.After(m.now) || !s.l.accepting() || m.env.Gauge.Reading(c.id) {
 			c.heard = m.now
 		}
 		if s.l.accepting() && c.session != nil && !c.closeLogged {

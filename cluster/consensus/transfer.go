@@ -173,6 +173,10 @@ func (l *leader) handOver(t *transfer) bool {
 		t.target != nil && l.inTerm(l.progressOf(t.target)) < end {
 		return false
 	}
+	// A service may have asked for a session to be closed, whose replies it has dropped.
+	if m.services.poll() > 0 {
+		return false
+	}
 	uninformed := t.target != nil && slices.ContainsFunc(m.peers.all, func(p *peer) bool {
 		return m.isLiveKin(p) && p.pulse.is(pulseServing) && p.pulse.successor != int64(t.target.ID)
 	})
