@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/skein/skein/internal/clusterclient"
@@ -206,17 +207,24 @@ func (s *Session) Wait(timeout time.Duration) {
 }
 
 // Close gives what was offered up to a second to leave, ends the session and stops the private driver.
-// It does not wait for replies. Called from a handler, it takes effect as the poll ends.
+// It does not wait for replies, so only a reply proves that a message was applied. The error matches
+// ErrOutcomeUnknown if a change of leader is known to have got in the way.
+// Called from a handler, it takes effect as the poll ends.
 func (s *Session) Close() error {
 	s.core.Shutdown()
 	if s.polling {
 		s.closeAsked = true
 		return nil
 	}
-	for {
+	for doubt := error(nil); ; {
 		work, err := s.Poll(nil)
+		if errors.Is(err, clusterclient.ErrNotForwarded) {
+			doubt = fmt.Errorf("%w: %w", err, ErrOutcomeUnknown)
+		}
 		if errors.Is(err, ErrClosed) {
-			return s.transport.close()
+			return errors.Join(doubt, s.transport.close())
+		} else if err != nil {
+			doubt = err
 		}
 		if work == 0 {
 			s.Wait(time.Millisecond)

@@ -7,6 +7,7 @@
 package clusterclient
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -236,6 +237,9 @@ func (c *Client) closeIngress() {
 func (c *Client) end(cause error) {
 	if c.state == Closed {
 		return
+	}
+	if c.farewell.postponed && !c.carry.empty() {
+		cause = errors.Join(ErrNotForwarded, cause)
 	}
 	switch c.state = Closed; {
 	case cause == nil:

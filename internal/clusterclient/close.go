@@ -44,11 +44,15 @@ func (c *Client) resumeShutdown() int {
 	if f.postponedUntil.IsZero() {
 		f.postponedUntil = c.now.Add(farewellTimeout)
 	}
-	if !c.carry.empty() && c.now.Before(f.postponedUntil) {
+	switch {
+	case c.carry.empty():
+		f.postponed = false
+		c.Shutdown()
+	case c.now.Before(f.postponedUntil):
 		return 0
+	default:
+		c.end(nil)
 	}
-	f.postponed, c.carry = false, carry{}
-	c.Shutdown()
 	return 1
 }
 

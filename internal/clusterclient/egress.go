@@ -214,7 +214,11 @@ func (c *Client) holdIfEarly(message []byte, from stream.Image) {
 	e := &c.egress
 	var header clustermsg.SessionMessageHeader
 	n, err := header.Decode(message)
-	if err != nil || slices.Contains(e.retired, from) {
+	if err != nil {
+		return
+	}
+	if slices.Contains(e.retired, from) {
+		e.dropped = e.dropped || header.LeadershipTermID > c.termID
 		return
 	}
 	if e.heldBytes > maxHeldBytes && c.state == Connecting {

@@ -132,3 +132,21 @@ func TestCloseAndSnapshotRequestFollowAHandover(t *testing.T) {
 		clustermsg.SessionKeepAliveID, clustermsg.SessionMessageHeaderID, clustermsg.AdminRequestID, clustermsg.SessionCloseRequestID,
 	}, next.templates)
 }
+
+func TestCloseSaysThatAHandoverOutlastedIt(t *testing.T) {
+	s, old := leaveUnread(t, clusterclient.Config{})
+	old.giveNotice()
+	s.await(func() bool { return !s.client.Connected() })
+	s.client.Shutdown()
+	require.ErrorIs(t, s.awaitClosed(), clusterclient.ErrNotForwarded)
+}
+
+func TestALeaderThatFollowsItselfLosesNoReplyUntold(t *testing.T) {
+	s, old := leaveUnread(t, clusterclient.Config{})
+	old.giveNotice()
+	s.Run(time.Second)
+	s.term++
+	old.reply(100)
+	old.announce()
+	s.awaitSeen(1, clusterclient.LeaderChange{LeaderID: 0, TermID: s.term, Sent: 2})
+}
