@@ -3,6 +3,7 @@ package driver_test
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"net"
 	"net/netip"
 	"testing"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/skein/skein/internal/testenv"
 )
+
+const typeData, typeStatus, typeSetup = 1 << 16, 3 << 16, 5 << 16
 
 // FuzzBatchesArriveWhole has messages of any lengths cut into datagrams, sorted, sent in runs and split again.
 func FuzzBatchesArriveWhole(f *testing.F) {
@@ -41,7 +44,7 @@ func FuzzRunsOfAnyBytesAreHarmless(f *testing.F) {
 		require.NoError(f, err)
 		return encoded
 	}
-	const typeData, typeStatus, typeSetup, session = 1 << 16, 3 << 16, 5 << 16, 2
+	const session = 2
 	f.Add(bytes.Repeat(frame(40, typeSetup, 0, session, streamID, 0, 0, 1<<16, 1408, 0), 3), uint16(40))
 	f.Add(frame(40, typeSetup, 0, session+1, streamID, 0, 0, 1<<30, 1408, 0), uint16(39))
 	var scattered []byte
@@ -82,4 +85,25 @@ func FuzzRunsOfAnyBytesAreHarmless(f *testing.F) {
 		}
 		l.carry(t, mixed(3))
 	})
+}
+
+func TestOverlappingDatagramsAreHarmless(t *testing.T) {
+	n, endpoint := invoked(t), testenv.Endpoint(t)
+	subscription, err := n.client.AddSubscription(testenv.Context(t), udp(endpoint), streamID)
+	require.NoError(t, err)
+	socket, err := net.Dial("udp4", endpoint)
+	require.NoError(t, err)
+	defer socket.Close()
+	send := func(words ...int32) { require.NoError(t, binary.Write(socket, binary.LittleEndian, words)) }
+	eventually(t, func() bool {
+		send(40, typeSetup, 0, 2, streamID, 0, 0, 1<<16, 1408, 0)
+		return subscription.IsConnected()
+	})
+
+	// The second ends where the first has a payload that reads as a huge length.
+	inner := [24]int32{96, typeData | 0xc000, 64, 2, streamID, 16: math.MaxInt32 &^ 31}
+	outer := [32]int32{128, typeData | 0xc000, 0, 2, streamID}
+	send(inner[:]...)
+	send(outer[:]...)
+	connect(t, n, n).check(t)
 }

@@ -131,6 +131,10 @@ bool skein_is_welcome(const skein_hook_t *hook, const struct sockaddr_storage *p
 void skein_note_arrival(skein_hook_t *hook, const aeron_data_header_t *data, size_t length);
 void skein_tend_gap(skein_hook_t *hook, aeron_publication_image_t *image);
 
+// rebuild.c
+int32_t skein_follow_frames(uint8_t *term, int32_t term_length, int32_t offset, int32_t limit);
+void skein_rebuild(aeron_publication_image_t *image);
+
 // admission.c
 aeron_publication_image_t *skein_find_image(aeron_udp_channel_transport_t *transport, int32_t stream_id, int32_t session_id);
 bool skein_admit(aeron_udp_channel_transport_t *transport, const aeron_setup_header_t *setup);

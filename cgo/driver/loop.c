@@ -197,6 +197,10 @@ int skein_conduct(skein_hook_t *hook)
         hook->conducted_ns = now_ns;
     }
     hook->owes_conduct = false;
+    for (size_t i = 0; i < conductor->publication_images.length; i++)
+    {
+        skein_rebuild(conductor->publication_images.array[i].image);
+    }
     int work = 0, rounds = 0;
     do
     {

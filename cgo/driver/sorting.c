@@ -110,14 +110,17 @@ static void ask_for_later_gaps(aeron_publication_image_t *image, int64_t until)
 {
     const int64_t position = *image->rcv_pos_position.value_addr, term_start = position & ~(int64_t)image->term_length_mask;
     const int32_t limit = (int32_t)MIN(until - term_start, (int64_t)image->term_length);
-    const uint8_t *term = image->mapped_raw_log->term_buffers[
+    uint8_t *term = image->mapped_raw_log->term_buffers[
         aeron_logbuffer_index_by_position(position, image->position_bits_to_shift)].addr;
     const aeron_loss_detector_gap_t *first = &image->loss_detector.active_gap;
     int32_t offset = first->term_offset + (int32_t)first->length, length = 0;
     for (int naks = 0; naks < MAX_NAKS && offset < limit; naks++, offset += length)
     {
         length = 0;
-        offset = aeron_term_gap_scanner_scan_for_gap(term, first->term_id, offset, limit, keep_length, &length);
+        if ((offset = skein_follow_frames(term, image->term_length, offset, limit)) < limit)
+        {
+            aeron_term_gap_scanner_scan_for_gap(term, first->term_id, offset, limit, keep_length, &length);
+        }
         for (size_t i = 0; length > 0 && i < image->connections.length; i++)
         {
             const aeron_publication_image_connection_t *source = &image->connections.array[i];
