@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,6 +45,11 @@ func (s *clusterSuite) measure(ctx context.Context, setup *setup, sys system, ce
 	results, err := runPhases(ctx, cluster, client, phases)
 	if err != nil {
 		return nil, err
+	}
+	if !member.Java && !sys.raft && setup.members > 0 {
+		if err := checkUndisturbed(cluster, results); err != nil {
+			return nil, err
+		}
 	}
 	if checkLogs && !sys.raft && !setup.unordered {
 		err = s.checkLogs(ctx, cluster, results[len(results)-1].Acked)
@@ -116,6 +122,19 @@ func (s *clusterSuite) phases(setup *setup, java bool, cells []cell) (phases []s
 		shown[i] = len(phases) - 1
 	}
 	return phases, shown
+}
+
+// checkUndisturbed fails if load alone cost a leader its place, or a follower the live log, which would flatter the figures.
+func checkUndisturbed(cluster *harness.Cluster, results []load.Result) error {
+	if slices.ContainsFunc(results, func(r load.Result) bool { return r.LeaderChanges > 0 }) {
+		return errors.New("the leader changed")
+	}
+	for id := range cluster.Kinds {
+		if slices.ContainsFunc(cluster.Member(id).Lines(), func(line string) bool { return strings.Contains(line, "the log stopped arriving") }) {
+			return fmt.Errorf("member %d fell out of the live log", id)
+		}
+	}
+	return nil
 }
 
 // checkLogs fails unless every member's log holds messages 1 to acked, and all are the same up to there.
