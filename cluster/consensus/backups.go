@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"crypto/subtle"
+	"encoding/binary"
 	"fmt"
 	"net"
 
@@ -116,7 +117,7 @@ func (b *lobby) answer(v *visitor) {
 		v.stage, v.hold = leaving, briefHold
 		m.keeper.noteBackup(v)
 		response := m.describeForBackup(v.correlationID)
-		m.errors.Warn(m.now, v.Send(response.Append(nil), []byte(clusterenv.ExactCommitTag)))
+		m.errors.Warn(m.now, v.Send(response.Append(nil), binary.LittleEndian.AppendUint64([]byte(clusterenv.ExactCommitTag), uint64(m.keeper.began.UnixNano()))))
 	}
 }
 

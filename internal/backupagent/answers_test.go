@@ -11,6 +11,7 @@ import (
 
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/archiveclient"
+	"github.com/skein/skein/internal/archiveserver"
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/sim"
@@ -290,4 +291,37 @@ func TestAConnectRequestCannotChooseAHugeTermOrAnInnerStream(t *testing.T) {
 		assert.Equal(t, before+1, errs(), "stream %d", streamID)
 	}
 	assert.True(t, m.leads())
+}
+
+// The counter whose id the answer named is then another, which would let the replay run to the end of the log.
+func TestTakesNothingFromASourceThatRestartedAfterItAnswered(t *testing.T) {
+	r := newRig(t, 1, 3)
+	old := r.leader()
+	r.pass(time.Second)
+	for _, m := range r.members {
+		if m != old {
+			r.Partition([]*sim.Host{old.Host}, []*sim.Host{m.Host})
+		}
+	}
+	r.await("an uncommitted entry", func() bool { s := old.module.Status(); return s.AppendPosition > s.CommitPosition })
+	stranded, id := old.module.Status().CommitPosition, int32(0)
+	for counter := range old.counters.OfType(clusterenv.CounterCommitPosition) {
+		id = counter.ID
+	}
+	r.cfg.Endpoints = []string{old.Name + ":9001"}
+	r.startBackup()
+	r.await("an answer", func() bool { return r.agent.tether != nil })
+
+	r.process.Pause(time.Second)
+	old.Crash()
+	restarted := old.Start()
+	r.addArchive(restarted, archiveserver.Config{ControlChannel: "aeron:udp?endpoint=" + r.list[old.id].Archive, AllowedHosts: []string{"vault"}})
+	for streams, last := restarted.Env("other").Streams, int32(0); last < id; {
+		adding := streams.AddCounter(1000, nil, "other")
+		r.await("a counter", func() bool { _, done, _ := adding.Poll(); return done })
+		counter, _, _ := adding.Poll()
+		counter.Set(1 << 40)
+		last = counter.ID()
+	}
+	assert.False(t, r.within(5*time.Second, func() bool { return r.agent.Status().Position > stranded }))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
@@ -22,6 +23,8 @@ type answer struct {
 	clustermsg.BackupResponse
 	// exact says that the member's commit counter never runs ahead.
 	exact bool
+	// run differs after each start of such a member.
+	run string
 }
 
 func (r *answer) fromLeader() bool { return r.MemberID == r.LeaderMemberID }
@@ -115,7 +118,7 @@ func (k *asker) handle(template int, message []byte) error {
 		var r answer
 		n, err := r.Decode(bytes.Clone(message))
 		if err == nil && r.CorrelationID == k.correlationID {
-			r.exact = string(message[n:]) == clusterenv.ExactCommitTag
+			r.run, r.exact = strings.CutPrefix(string(message[n:]), clusterenv.ExactCommitTag)
 			k.answer = &r
 		}
 		return err

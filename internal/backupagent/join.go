@@ -224,6 +224,10 @@ func (t *tether) openFeed(from, limit int64, visit func(frame.Frame)) (err error
 	if _, err := clusterenv.Result(a.r, f.replay); err != nil {
 		return fmt.Errorf("live log replay failed: %w", err)
 	}
+	// If the member has restarted since it answered, the id names some other counter, which bounds nothing.
+	if _, err := t.askAgain(); err != nil {
+		return err
+	}
 	var image stream.Image
 	if err := t.await("the log's replay to arrive at "+a.cfg.Replays.Get(channel.Endpoint), a.cfg.ProgressTimeout, func() bool {
 		image = stream.ImageBySession(f.sub, f.sessionID)

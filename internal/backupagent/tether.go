@@ -139,22 +139,31 @@ func (t *tether) cycle() error {
 	}
 
 	a.enter(BackupQuery)
-	arrived, last := s.stored(), t.answer
-	next, err := a.asker.ask()
-	switch {
-	case err != nil:
+	arrived := s.stored()
+	next, err := t.askAgain()
+	if err != nil {
 		return err
-	case next.MemberID != last.MemberID || next.LogRecordingID != last.LogRecordingID ||
-		next.CommitPositionCounterID != last.CommitPositionCounterID || next.exact != last.exact:
-		return fmt.Errorf("%w: member %d has restarted", errMoveOn, last.MemberID)
-	case !next.exact && next.LastLeadershipTermID != last.LastLeadershipTermID:
-		return fmt.Errorf("%w: member %d has been through an election", errMoveOn, last.MemberID)
 	}
 	t.answer = next
 	if err := t.confirm(arrived); err != nil {
 		return err
 	}
 	return t.measure()
+}
+
+// askAgain fails unless the member's commit counter still means what it did in the last answer.
+func (t *tether) askAgain() (*answer, error) {
+	next, err := t.a.asker.ask()
+	switch last := t.answer; {
+	case err != nil:
+		return nil, err
+	case next.MemberID != last.MemberID || next.LogRecordingID != last.LogRecordingID ||
+		next.CommitPositionCounterID != last.CommitPositionCounterID || next.exact != last.exact || next.run != last.run:
+		return nil, fmt.Errorf("%w: member %d has restarted", errMoveOn, last.MemberID)
+	case !next.exact && next.LastLeadershipTermID != last.LastLeadershipTermID:
+		return nil, fmt.Errorf("%w: member %d has been through an election", errMoveOn, last.MemberID)
+	}
+	return next, nil
 }
 
 // hasTermToList needs no further word from the source.
