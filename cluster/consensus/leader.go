@@ -48,6 +48,7 @@ type leader struct {
 	moved     time.Time
 	lastMoved int64
 	nextCheck time.Time
+	nextHelp  time.Time
 }
 
 func newLeader(m *Module, r *routine.Routine, term int64) *leader {
@@ -223,6 +224,7 @@ func (l *leader) check() error {
 	if err := m.checkDamage(); err != nil {
 		return err
 	}
+	l.helpStranded()
 	// Only what is committed can be mended, and this may keep it from ever being so.
 	if d := &m.damage; d.position >= l.commit && d.met.After(l.began) {
 		return fmt.Errorf("%w: a follower needs its log at %d, which is damaged", errStalled, d.position)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/archiveclient"
@@ -101,6 +102,18 @@ func (m *Module) rescue(r *routine.Routine, cause error) error {
 		}
 	}
 	return fmt.Errorf("%w; no other member supplied a snapshot within %v", cause, strandedPatience)
+}
+
+// helpStranded asks for a snapshot when a member has lost its own, and has purged its log beyond the leader's.
+func (l *leader) helpStranded() {
+	m := l.m
+	stranded := func(p *peer) bool {
+		start := p.pulse.logStart
+		return m.isLiveKin(p) && start > max(p.pulse.snapshot.LogPosition, 0) && start > m.holdings().snapshot.LogPosition
+	}
+	if !m.now.Before(l.nextHelp) && slices.ContainsFunc(m.peers.all, stranded) && m.requestSnapshot() {
+		l.nextHelp = m.now.Add(strandedPatience / 3)
+	}
 }
 
 // donor picks a Skein peer that has a snapshot beyond a position. Chance keeps a faulty one from being asked for ever.

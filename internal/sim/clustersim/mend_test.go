@@ -204,6 +204,28 @@ func TestADamagedSnapshotGivesWayToAnOlderOneOrAPeers(t *testing.T) {
 	}
 }
 
+func TestAMemberThatLosesTheOnlySnapshotItsLogReachesIsGivenANewOne(t *testing.T) {
+	play(t, 3, func(s *setup) { s.consensus.RetainSnapshots = 1 }, func(s *scene) {
+		s.grow(300 << 10)
+		m := s.others(s.first)[0]
+		for _, other := range s.others(m) {
+			other.mayFail, other.diskFull = true, true
+			other.Disk.SetCapacity(other.Disk.Used() + 16<<10)
+		}
+		s.snapshot()
+		s.await("the purge", func() bool { return m.status.LogStart > 0 })
+		for _, other := range s.others(m) {
+			require.Zero(t, other.status.Snapshots)
+			other.mendDisk()
+		}
+		s.spoil(m, 0.9, inSnapshots)
+		m.Crash()
+		m.start()
+		s.await("every member", s.settled)
+		m.damaged = false
+	})
+}
+
 func TestDamageThatNobodyCanMendStopsTheMemberWithOneError(t *testing.T) {
 	for _, members := range []int{1, 3} {
 		forSeeds(t, 2, func(t *testing.T, seed uint64) {
