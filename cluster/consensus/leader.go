@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,7 @@ type leader struct {
 	live      *liveLog
 	sessions  *sessions
 	pacer     pacer
+	supply    supply
 
 	// actionEnd is the end of a cluster action that is under way, or none. Nothing is appended behind one.
 	actionEnd int64
@@ -221,7 +223,7 @@ func (l *leader) check() error {
 	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")
 	}
-	if err := m.checkDamage(); err != nil {
+	if err := cmp.Or(m.checkDamage(), l.checkSupply()); err != nil {
 		return err
 	}
 	l.helpStranded()

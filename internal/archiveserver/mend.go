@@ -3,6 +3,7 @@ package archiveserver
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/frame"
@@ -13,6 +14,7 @@ func (s *Server) noteDamage(cause error) {
 	if damage, ok := errors.AsType[*segment.DamageError](cause); ok {
 		s.damage = damage
 	}
+	s.readFailed = s.readFailed || errors.As(cause, new(*fs.PathError))
 }
 
 func (s *Server) noteLoss(rec *catalog.Recording, end int64) error {
@@ -30,6 +32,12 @@ func (s *Server) Damage() (recordingID, position int64, found bool) {
 		return 0, 0, false
 	}
 	return damage.RecordingID, damage.Position, true
+}
+
+// ReadFailed reports whether the disk has failed a replay since the last call.
+func (s *Server) ReadFailed() (failed bool) {
+	failed, s.readFailed = s.readFailed, false
+	return failed
 }
 
 // Overwrite stores whole frames of one term in a stopped recording, in place of those that it has.

@@ -59,7 +59,8 @@ type Server struct {
 	lastID       int64
 	replaysBegun int32
 	// damage is the latest that a replay has met, until Damage takes it.
-	damage *segment.DamageError
+	damage     *segment.DamageError
+	readFailed bool
 
 	now, nextTick time.Time
 	// ticking is set during the polls that check deadlines.

@@ -42,6 +42,8 @@ type Env struct {
 type Mender interface {
 	// Damage takes the latest place at which any replay has met an unsound frame.
 	Damage() (recordingID, position int64, found bool)
+	// ReadFailed reports whether the disk has failed a replay since the last call.
+	ReadFailed() bool
 	// Overwrite stores whole frames of one term in a stopped recording. It blocks, on any goroutine.
 	Overwrite(recordingID, position int64, frames []byte) error
 	// Check reads a stopped recording from a frame to the end of its term. It blocks, on any goroutine.

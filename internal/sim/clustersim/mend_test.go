@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/frame"
+	"github.com/skein/skein/internal/sim/simdisk"
 )
 
 // spoil flips a bit in the payload of a frame that find lists, a share of the way through.
@@ -163,6 +165,29 @@ func TestAServingLeaderGivesWayWhenItsFollowersNeedATailThatIsDamaged(t *testing
 		s.Network.Drop = nil
 		s.probe("the followers", 10*time.Second)
 		require.Greater(t, s.leader().status.CommitPosition, committed)
+	})
+}
+
+func TestALeaderThatCannotReadItsLogGivesWayWhenAMajorityNeedsIt(t *testing.T) {
+	play(t, 3, patientLeaders, func(s *scene) {
+		followers := s.others(s.first)
+		s.withholdLog(followers...)
+		s.appendOnly(s.first, request{Length: 500})
+		s.first.mayFail, s.first.diskBroken = true, true
+		s.first.Disk.SetHook(func(op simdisk.Op, _ string) error {
+			if op == simdisk.OpRead {
+				return syscall.EIO
+			}
+			return nil
+		})
+		for _, m := range followers {
+			m.Crash()
+			m.start()
+		}
+		s.user.stop()
+		s.Network.Drop = nil
+		s.probe("the followers", 20*time.Second)
+		s.first.mendDisk()
 	})
 }
 
