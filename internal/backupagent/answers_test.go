@@ -304,10 +304,9 @@ func TestTakesNothingFromASourceThatRestartedAfterItAnswered(t *testing.T) {
 		}
 	}
 	r.await("an uncommitted entry", func() bool { s := old.module.Status(); return s.AppendPosition > s.CommitPosition })
-	stranded, id := old.module.Status().CommitPosition, int32(0)
-	for counter := range old.counters.OfType(clusterenv.CounterCommitPosition) {
-		id = counter.ID
-	}
+	stranded := old.module.Status().CommitPosition
+	commit, found := clusterenv.FindCounter(old.counters, clusterenv.CounterCommitPosition, 0)
+	require.True(t, found)
 	r.cfg.Endpoints = []string{old.Name + ":9001"}
 	r.startBackup()
 	r.await("an answer", func() bool { return r.agent.tether != nil })
@@ -316,7 +315,7 @@ func TestTakesNothingFromASourceThatRestartedAfterItAnswered(t *testing.T) {
 	old.Crash()
 	restarted := old.Start()
 	r.addArchive(restarted, archiveserver.Config{ControlChannel: "aeron:udp?endpoint=" + r.list[old.id].Archive, AllowedHosts: []string{"vault"}})
-	for streams, last := restarted.Env("other").Streams, int32(0); last < id; {
+	for streams, last := restarted.Env("other").Streams, int32(0); last < commit.ID; {
 		adding := streams.AddCounter(1000, nil, "other")
 		r.await("a counter", func() bool { _, done, _ := adding.Poll(); return done })
 		counter, _, _ := adding.Poll()

@@ -148,6 +148,16 @@ func TestALeaderWhoseUncommittedTailIsDamagedGivesWay(t *testing.T) {
 	})
 }
 
+// restartBehind brings back followers from which the log was withheld, before the leader misses them. They then need its archive.
+func (s *scene) restartBehind(followers []*member) {
+	for _, m := range followers {
+		m.Crash()
+		m.start()
+	}
+	s.user.stop()
+	s.Network.Drop = nil
+}
+
 func TestAServingLeaderGivesWayWhenItsFollowersNeedATailThatIsDamaged(t *testing.T) {
 	play(t, 3, patientLeaders, func(s *scene) {
 		followers, committed := s.others(s.first), s.first.status.CommitPosition
@@ -156,13 +166,7 @@ func TestAServingLeaderGivesWayWhenItsFollowersNeedATailThatIsDamaged(t *testing
 			s.appendOnly(s.first, request{Length: 500})
 		}
 		s.spoilLog(s.first, 0.7)
-		// They come back before the leader misses them, and need its archive.
-		for _, m := range followers {
-			m.Crash()
-			m.start()
-		}
-		s.user.stop()
-		s.Network.Drop = nil
+		s.restartBehind(followers)
 		s.probe("the followers", 10*time.Second)
 		require.Greater(t, s.leader().status.CommitPosition, committed)
 	})
@@ -180,12 +184,7 @@ func TestALeaderThatCannotReadItsLogGivesWayWhenAMajorityNeedsIt(t *testing.T) {
 			}
 			return nil
 		})
-		for _, m := range followers {
-			m.Crash()
-			m.start()
-		}
-		s.user.stop()
-		s.Network.Drop = nil
+		s.restartBehind(followers)
 		s.probe("the followers", 20*time.Second)
 		s.first.mendDisk()
 	})
