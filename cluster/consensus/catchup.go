@@ -21,6 +21,7 @@ type catchup struct {
 	retryAfter time.Time
 	// served says that a replay has been started since the follower's last canvass.
 	served bool
+	hunger hunger
 }
 
 func (l *leader) requestCatchup(f *progress, request *clustermsg.CatchupPosition) {
@@ -44,7 +45,7 @@ func (l *leader) serveCatchup(f *progress) {
 		}
 		m.errors.Warn(m.now, fmt.Errorf("catchup replay failed for member %d: %w", f.peer.ID, err))
 		c.replay.Forget()
-		l.supply.failed = m.now
+		l.supply.catchupFailed = true
 		c.replay, c.retryAfter = nil, m.now.Add(2*m.cfg.StatusInterval)
 		// A follower that is still alive asks again.
 		if m.now.Sub(f.heard) > m.cfg.joinTimeout() {
@@ -59,28 +60,6 @@ func (l *leader) serveCatchup(f *progress) {
 		With(channel.Linger, "0").With(channel.EOS, "false").With(channel.Alias, fmt.Sprintf("catchup-followerId-%d", f.peer.ID))
 	params := archiveclient.ReplayParams{Position: c.position, Length: archiveclient.Follow}
 	c.replay, c.served = m.archive.Watch(m.archive.StartReplay(m.ledger.recordingID, uri.String(), m.env.LogStream, params)), true
-}
-
-// supply tells whether a leader that cannot replay its log is what keeps a majority from forming.
-type supply struct {
-	commit int64
-	// moved is when commit last advanced or had no need to, and failed when a replay last did.
-	moved, failed time.Time
-}
-
-func (l *leader) checkSupply() error {
-	m, s := l.m, &l.supply
-	if m.env.Mender != nil && m.env.Mender.ReadFailed() {
-		s.failed = m.now
-	}
-	// Until the first commit, other time-outs apply.
-	if l.commit == 0 || l.commit != s.commit || l.commit >= l.log.position() {
-		s.commit, s.moved = l.commit, m.now
-	}
-	if s.failed.Sub(s.moved) > m.cfg.joinTimeout() {
-		return fmt.Errorf("%w: its archive cannot replay the log that its followers need", errStalled)
-	}
-	return nil
 }
 
 // finishCatchup ends the replay once the live log can resend whatever the follower still lacks.

@@ -223,14 +223,11 @@ func (l *leader) check() error {
 	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")
 	}
-	if err := cmp.Or(m.checkDamage(), l.checkSupply()); err != nil {
+	m.noticeDamage()
+	if err := cmp.Or(m.checkDamage(), l.checkSupply(active)); err != nil {
 		return err
 	}
 	l.helpStranded()
-	// Only what is committed can be mended, and this may keep it from ever being so.
-	if d := &m.damage; d.position >= l.commit && d.met.After(l.began) {
-		return fmt.Errorf("%w: a follower needs its log at %d, which is damaged", errStalled, d.position)
-	}
 	if l.live == nil {
 		return nil
 	}

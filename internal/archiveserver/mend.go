@@ -12,7 +12,7 @@ import (
 
 func (s *Server) noteDamage(cause error) {
 	if damage, ok := errors.AsType[*segment.DamageError](cause); ok {
-		s.damage = damage
+		s.damage, s.readFailed = damage, true
 	}
 	s.readFailed = s.readFailed || errors.As(cause, new(*fs.PathError))
 }
@@ -34,7 +34,7 @@ func (s *Server) Damage() (recordingID, position int64, found bool) {
 	return damage.RecordingID, damage.Position, true
 }
 
-// ReadFailed reports whether the disk has failed a replay since the last call.
+// ReadFailed reports whether a replay has met damage or a disk error since the last call.
 func (s *Server) ReadFailed() (failed bool) {
 	failed, s.readFailed = s.readFailed, false
 	return failed

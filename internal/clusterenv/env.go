@@ -42,7 +42,7 @@ type Env struct {
 type Mender interface {
 	// Damage takes the latest place at which any replay has met an unsound frame.
 	Damage() (recordingID, position int64, found bool)
-	// ReadFailed reports whether the disk has failed a replay since the last call.
+	// ReadFailed reports whether a replay has met damage or a disk error since the last call.
 	ReadFailed() bool
 	// Overwrite stores whole frames of one term in a stopped recording. It blocks, on any goroutine.
 	Overwrite(recordingID, position int64, frames []byte) error
