@@ -8,6 +8,9 @@ import (
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/archiveserver"
+	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/disk"
+	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
 
@@ -170,4 +173,47 @@ func TestListingsSkipPurgedRecordingsAndFilter(t *testing.T) {
 	require.EqualValues(t, 3, n.do(n.FindLastMatching(0, "ipc", dataStream, last.pub.Info().SessionID)))
 	require.EqualValues(t, archiveclient.Null, n.do(n.FindLastMatching(4, "ipc", dataStream, last.pub.Info().SessionID)))
 	n.holds(3, span(0, 2))
+}
+
+func TestCatalogStaysSmallUnderEndlessPurges(t *testing.T) {
+	n := newNode(t, archiveserver.Config{})
+	kept := n.record().send(10)
+	for id := range int64(200) {
+		require.Equal(t, 1+id, n.record().send(1).stop().id)
+		n.do(n.PurgeRecording(1 + id))
+		n.signal(archiveclient.SignalDelete)
+		for name, limit := range map[string]int{catalog.FileName: 20 << 10, catalog.RangesFileName: 3 << 10} {
+			data, err := disk.ReadFile(n.host.Disk.Inspect(), dir+"/"+name)
+			require.NoError(t, err)
+			require.Less(t, len(data), limit, name)
+		}
+	}
+	kept.send(10)
+	n.host.PowerCut()
+	n.start()
+	n.holds(kept.id, span(0, 20))
+	require.EqualValues(t, 201, n.record().id)
+}
+
+func TestCatalogThatIsMostlyPurgedShrinksAtStart(t *testing.T) {
+	n := newNode(t, archiveserver.Config{})
+	require.NoError(t, n.process.Stop())
+	files := segment.Dir{FS: n.host.Disk.Inspect(), Path: dir}
+	c, err := catalog.Open(files, catalog.Options{})
+	require.NoError(t, err)
+	for id := range int64(100) {
+		layout := segment.Layout{RecordingID: id, TermLength: termLength, SegmentLength: segmentLength}
+		require.NoError(t, c.Add(catalog.Recording{Layout: layout, State: catalog.Deleted}))
+		require.NoError(t, disk.WriteAtomic(files.FS, files.File(id, 0), nil))
+	}
+	n.start()
+	n.until("an empty catalog", func() bool {
+		c, err := catalog.Open(files, catalog.Options{ReadOnly: true})
+		require.NoError(t, err)
+		_, found := c.AtOrAfter(0)
+		return !found
+	})
+	require.Empty(t, n.files())
+	n.restart()
+	require.EqualValues(t, 100, n.record().id)
 }

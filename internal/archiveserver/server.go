@@ -121,7 +121,12 @@ func (s *Server) openFiles() (err error) {
 	for _, r := range stopped {
 		s.env.Log.Info("recovered a recording that was not stopped", "recording", r.RecordingID, "stop", r.StopPosition)
 	}
-	s.sweep(garbage, func(err error) { s.errors.Record(s.now, err) })
+	if err == nil {
+		s.sweep(garbage, func(err error) {
+			s.errors.Record(s.now, err)
+			s.reclaim()
+		})
+	}
 	return err
 }
 

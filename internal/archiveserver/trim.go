@@ -91,7 +91,17 @@ func (s *Server) onPurgeRecording(r request, m *archivemsg.PurgeRecordingRequest
 		}
 		return s.dir.Discard(id, bases, 0, segment.Onward)
 	})
+	s.reclaim()
 	return nil
+}
+
+// reclaim keeps purged recordings from filling the catalog. After a failure, as on a full disk, the next purge tries again.
+func (s *Server) reclaim() {
+	s.jobs.chore(s.jobs.clerk, s.catalog.Reclaim, func(err error) {
+		if err != nil {
+			s.errors.Record(s.now, fmt.Errorf("drop purged recordings from the catalog: %w", err))
+		}
+	})
 }
 
 func (s *Server) detachable(id, start int64) (catalog.Recording, error) {

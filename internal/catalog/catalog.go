@@ -48,6 +48,8 @@ type Catalog struct {
 	checksum segment.Checksum
 	faults   []error
 	onLoss   func(*Recording, int64) error
+	// hasUnreadable says that a whole record in the file has no entry.
+	hasUnreadable bool
 
 	// The files are nil in a read-only catalog.
 	file, ranges              disk.File

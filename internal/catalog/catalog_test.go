@@ -108,6 +108,9 @@ func TestChecksummedRangesAreKept(t *testing.T) {
 	require.Equal(t, whole, got, "the record itself says that all of it has checksums")
 }
 
+// firstTermLength is the offset of that field of the first record.
+const firstTermLength = 32 + 32 + 64
+
 func patch(t *testing.T, dir segment.Dir, offset int64, value uint32) {
 	file, err := dir.FS.OpenFile("/"+catalog.FileName, os.O_RDWR)
 	require.NoError(t, err)
@@ -134,7 +137,6 @@ func TestDamageIsNamed(t *testing.T) {
 		require.ErrorContains(t, err, text)
 	}
 
-	const firstTermLength = 32 + 32 + 64
 	c, err := damaged(firstTermLength, 12345)
 	require.NoError(t, err)
 	require.Len(t, c.Faults(), 1)

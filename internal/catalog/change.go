@@ -121,21 +121,6 @@ func (c *Catalog) NoteDurable(recordingID, position int64) error {
 	return c.commit(c.write(c.file, e.offset, c.encode(&e.Recording, e.length)[:fixedLength]), func() { c.entries[i] = e })
 }
 
-// Compact drops every entry that is not valid. It leaves their segments to the caller.
-func (c *Catalog) Compact() error {
-	if err := c.writable(); err != nil {
-		return err
-	}
-	if err := c.rewrite(slices.DeleteFunc(slices.Clone(c.entries), func(e entry) bool { return e.State != Valid })); err != nil {
-		return err
-	}
-	var lines []byte
-	for i := range c.entries {
-		lines = appendLines(lines, c.entries[i].RecordingID, c.entries[i].Checksummed)
-	}
-	return c.replace(&c.ranges, RangesFileName, lines, func() { c.rangesEnd = int64(len(lines)) })
-}
-
 func (c *Catalog) rewrite(entries []entry) error {
 	data := c.fileHeader(c.nextID)
 	for i := range entries {

@@ -95,6 +95,7 @@ func (c *Catalog) parse(data []byte) error {
 		}
 		if err := c.parseRecord(h, body, length); err != nil {
 			c.faults = append(c.faults, fmt.Errorf("the catalog's record at offset %d is ignored: %w", c.end, err))
+			c.hasUnreadable = true
 		}
 		c.end += length
 	}

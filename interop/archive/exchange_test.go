@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/archive"
+	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/segment"
 	"github.com/skein/skein/internal/testenv"
 )
@@ -110,6 +113,34 @@ func TestSkeinAndJavaTakeTurnsOnOneDirectory(t *testing.T) {
 	flipByte(t, dir, log, 5*span+100)
 	takeTurn(t, "skein still checks its own frames", dir, skein, stop, func(s *session) {
 		assert.ErrorContains(s, lastError(s.replay(log, everything)), fmt.Sprintf("position %d: checksum mismatch", 5*span))
+	})
+}
+
+func TestJavaCarriesOnFromACatalogThatSkeinHasReclaimed(t *testing.T) {
+	dir := t.TempDir()
+	files := segment.Dir{FS: disk.OS, Path: dir, Unsynced: true}
+	entries, err := catalog.Open(files, catalog.Options{Create: true})
+	require.NoError(t, err)
+	// One more purge makes the rewriting worthwhile.
+	for id := range int64(63) {
+		layout := segment.Layout{RecordingID: id, TermLength: 64 << 10, SegmentLength: segmentLength}
+		require.NoError(t, entries.Add(catalog.Recording{Layout: layout, State: catalog.Deleted}))
+	}
+	require.NoError(t, entries.Close())
+	var kept, purged int64
+	takeTurn(t, "skein purges", dir, (*site).serve, false, func(s *session) {
+		kept, purged = s.stopped(10), s.stopped(1)
+		s.must(s.client.PurgeRecording(s.ctx, purged))
+		s.until("a catalog of one record", func() bool {
+			c, err := catalog.Open(files, catalog.Options{ReadOnly: true})
+			require.NoError(s, err)
+			return len(slices.Collect(c.All())) == 1
+		})
+	})
+	javaVerifies(t, dir, 1, "-checksum", "io.aeron.archive.checksum.Crc32c")
+	takeTurn(t, "java uses no id again", dir, (*site).startJava, false, func(s *session) {
+		s.holds(kept, 0, 10)
+		require.Equal(s, purged+1, s.stopped(1))
 	})
 }
 
