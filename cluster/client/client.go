@@ -155,7 +155,9 @@ func (c *Client) Close() error {
 	c.handOn()
 	c.mu.Unlock()
 	<-c.stopped
-	return c.closeErr
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return errors.Join(c.untold, c.closeErr)
 }
 
 func (c *Client) end(err error) {

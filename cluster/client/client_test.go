@@ -19,8 +19,15 @@ func connect(t *testing.T, cfg client.Config) *client.Client {
 	t.Helper()
 	c, err := client.Connect(harnesstest.Context(t), cfg)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, c.Close()) })
+	t.Cleanup(func() { assertClosed(t, c.Close()) })
 	return c
+}
+
+// assertClosed allows for the tests that take the cluster or the driver away.
+func assertClosed(t *testing.T, err error) {
+	if !errors.Is(err, client.ErrOutcomeUnknown) {
+		assert.NoError(t, err)
+	}
 }
 
 func requireRoundTrip(t *testing.T, c *client.Client, text string) {

@@ -13,7 +13,7 @@ var (
 	ErrRetry = stream.ErrRetry
 	// ErrNoLeader is the ErrRetry of a session that is connecting or between leaders.
 	ErrNoLeader = clusterclient.ErrNoLeader
-	// ErrOutcomeUnknown matches both errors after which the client goes on, but unanswered messages are in doubt.
+	// ErrOutcomeUnknown says that unanswered messages are in doubt. Unless it comes from Close, the client goes on.
 	ErrOutcomeUnknown = errors.New("the outcome of unanswered messages is unknown")
 	// ErrLeaderChanged matches a *LeaderChangedError.
 	ErrLeaderChanged = errors.New("leader changed")
@@ -31,6 +31,8 @@ var (
 	// ErrLeaderTimeout is the cause when the leader was lost and no other took over within Config.NewLeaderTimeout.
 	ErrLeaderTimeout = clusterclient.ErrLeaderTimeout
 )
+
+var errUnconfirmed = fmt.Errorf("no leader confirmed that it had taken every message: %w", ErrOutcomeUnknown)
 
 // ClusterError is a refusal or a closure in the cluster's own words. Its Code is ERROR,
 // AUTHENTICATION_REJECTED, CLOSED or UNAUTHORISED_ACCESS, and its Detail says more.

@@ -102,6 +102,7 @@ func TestRollingRestartUnderLoadFailsNoCall(t *testing.T) {
 	await("every reply", func() bool { return answered.Load() == sent.Load() })
 	cancel()
 	require.ErrorIs(t, group.Wait(), context.Canceled)
+	require.NoError(t, c.Close())
 }
 
 func TestJavaClientSkipsTheHandoverNotice(t *testing.T) {

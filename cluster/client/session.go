@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/skein/skein/internal/clusterclient"
@@ -166,15 +165,15 @@ func (s *Session) poll(handler func(Message), controlled func(Message) Action) (
 	work += s.transport.receive()
 	polled, err := s.pollCore()
 	work += polled + s.transport.afterPoll(polled)
+	if s.closeAsked {
+		s.closeAsked = false
+		return work, errors.Join(ErrClosed, s.Close())
+	}
 	if err == nil && s.doubt != nil {
 		err, s.doubt = s.doubt, nil
 	}
 	if err != nil {
 		s.abandonSnapshots(err)
-	}
-	if s.closeAsked {
-		s.closeAsked = false
-		err = errors.Join(ErrClosed, s.Close())
 	}
 	return work, err
 }
@@ -206,30 +205,28 @@ func (s *Session) Wait(timeout time.Duration) {
 	}
 }
 
-// Close gives what was offered up to a second to leave, ends the session and stops the private driver.
-// It does not wait for replies, so only a reply proves that a message was applied. The error matches
-// ErrOutcomeUnknown if a change of leader is known to have got in the way.
-// Called from a handler, it takes effect as the poll ends.
+// Close ends the session and stops the private driver. First it waits for the leader to confirm that it has taken
+// every message, which takes a round trip, and at most three seconds. Replies that arrive meanwhile are dropped.
+// The error matches ErrOutcomeUnknown if that confirmation did not come, or if such an error was yet to be returned.
+// Called from a handler, it takes effect as the poll ends, and the poll returns its error.
 func (s *Session) Close() error {
 	s.core.Shutdown()
 	if s.polling {
 		s.closeAsked = true
 		return nil
 	}
-	for doubt := error(nil); ; {
-		work, err := s.Poll(nil)
-		if errors.Is(err, clusterclient.ErrNotForwarded) {
-			doubt = fmt.Errorf("%w: %w", err, ErrOutcomeUnknown)
-		}
-		if errors.Is(err, ErrClosed) {
-			return errors.Join(doubt, s.transport.close())
-		} else if err != nil {
-			doubt = err
-		}
-		if work == 0 {
+	doubt := s.doubt
+	for {
+		if work, err := s.Poll(nil); errors.Is(err, ErrClosed) {
+			break
+		} else if work == 0 {
 			s.Wait(time.Millisecond)
 		}
 	}
+	if s.core.Unconfirmed() {
+		doubt = errUnconfirmed
+	}
+	return errors.Join(doubt, s.transport.close())
 }
 
 func (s *Session) onMessage(payload []byte, timestamp int64) Action {

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/cgo/aeron"
@@ -58,7 +57,7 @@ func open(t *testing.T, cfg client.Config) *client.Session {
 	t.Helper()
 	s, err := client.Open(harnesstest.Context(t), cfg)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	t.Cleanup(func() { assertClosed(t, s.Close()) })
 	return s
 }
 
@@ -149,6 +148,7 @@ func testOtherDrivers(t *testing.T, cluster javaCluster) {
 	first, second := open(t, ipc), open(t, ipc)
 	requireHello(t, first)
 	requireEcho(t, second, []byte("mine"), func() error { return second.Offer([]byte("mine")) })
+	require.NoError(t, first.Close())
 
 	shared, err := aeron.Connect(harnesstest.Context(t), aeron.Config{Dir: testenv.EmbeddedDriver(t).Dir()})
 	require.NoError(t, err)

@@ -7,7 +7,6 @@
 package clusterclient
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -103,7 +102,7 @@ func New(streams stream.Client, cfg Config) (*Client, error) {
 func (c *Client) State() State { return c.state }
 
 // Connected reports whether the session can send now.
-func (c *Client) Connected() bool { return c.state == Open }
+func (c *Client) Connected() bool { return c.state == Open && !c.farewell.postponed }
 
 // Err is nil until the session has closed, and then matches ErrClosed and the cause.
 func (c *Client) Err() error { return c.err }
@@ -195,14 +194,13 @@ func (c *Client) followLeader(event *clustermsg.NewLeaderEvent) {
 	// The leader of a term in between may have sent replies.
 	seamless := c.tenure.handedOver && event.LeadershipTermID == c.termID+1 && !c.egress.dropped
 	if !seamless {
-		c.carry, c.snapshots = carry{}, nil
+		c.carry, c.snapshots, c.farewell.unconfirmed = carry{}, nil, c.farewell.postponed
 	}
 	c.state, c.deadline, c.tenure, c.egress.dropped = JoiningLeader, time.Time{}, tenure{}, false
 	c.setTerm(event.LeadershipTermID, event.LeaderMemberID)
 	c.closeIngress()
 	if err := c.ingress.dialLeader(c.leaderID, string(event.IngressEndpoints)); err != nil {
 		c.end(err)
-		return
 	}
 	if !seamless && c.cfg.OnNewLeader != nil {
 		c.cfg.OnNewLeader(LeaderChange{LeaderID: c.leaderID, TermID: c.termID, Sent: c.sent})
@@ -238,9 +236,7 @@ func (c *Client) end(cause error) {
 	if c.state == Closed {
 		return
 	}
-	if c.farewell.postponed && !c.carry.empty() {
-		cause = errors.Join(ErrNotForwarded, cause)
-	}
+	c.farewell.unconfirmed = c.farewell.unconfirmed || c.inDoubt()
 	switch c.state = Closed; {
 	case cause == nil:
 		c.err = ErrClosed

@@ -129,10 +129,11 @@ func (c *Client) deliver(payload []byte, timestamp int64) stream.Action {
 	if c.cfg.OnMessage == nil {
 		return stream.Continue
 	}
+	closing := c.farewell.postponed
 	action := c.cfg.OnMessage(payload, timestamp)
 	if action == stream.Abort {
 		c.egress.aborted = true
-	} else if c.state >= Closing {
+	} else if c.state >= Closing || c.farewell.postponed && !closing {
 		return stream.Break
 	}
 	return action
@@ -183,6 +184,10 @@ func (c *Client) onEvent(message []byte, from stream.Image) stream.Action {
 		return stream.Break
 	}
 	if _, err := admin.Decode(message); err == nil && admin.ClusterSessionID == c.sessionID {
+		if t := &c.tenure; t.receiptID != 0 && admin.CorrelationID == t.receiptID {
+			t.confirmed = true
+			return stream.Break
+		}
 		c.snapshots = slices.DeleteFunc(c.snapshots, func(id int64) bool { return id == admin.CorrelationID })
 		if admin.ResponseCode != clustermsg.AdminResponseCodeOK {
 			err = &ClusterError{Code: admin.ResponseCode.String(), Detail: string(admin.Message)}

@@ -16,8 +16,6 @@ var (
 	ErrConnectTimeout = errors.New("cluster connect timeout")
 	// ErrLeaderTimeout says that the leader was lost and no other took over in time.
 	ErrLeaderTimeout = errors.New("no new leader")
-	// ErrNotForwarded is the cause when a close could not wait for a handover to end.
-	ErrNotForwarded = errors.New("messages that the last leader left unread reached no other")
 	// ErrTooLong refuses a message that the ingress channel cannot carry.
 	ErrTooLong = errors.New("message is too long")
 	// ErrClaimOpen refuses a send between a claim and its commit or abort.

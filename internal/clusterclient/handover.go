@@ -27,7 +27,12 @@ type tenure struct {
 	handedOver bool
 	successor  successor
 	heldSince  time.Time
+	// receiptID names the request that a close sends behind the last message, and confirmed says that it was answered.
+	receiptID int64
+	confirmed bool
 }
+
+func (t *tenure) inDoubt() bool { return t.written > 0 && !t.handedOver && !t.confirmed }
 
 // successor is how far the next leader's announcement has come.
 type successor int
@@ -108,7 +113,7 @@ func (c *Client) forward() (work int) {
 		queue.Pop()
 	}
 	for ; len(c.carry.snapshots) > 0; work++ {
-		if c.askForSnapshot(c.carry.snapshots[0]) != nil {
+		if c.askAdmin(c.carry.snapshots[0], clustermsg.AdminRequestTypeSnapshot) != nil {
 			return work
 		}
 		c.carry.snapshots = c.carry.snapshots[1:]

@@ -129,16 +129,9 @@ func TestCloseAndSnapshotRequestFollowAHandover(t *testing.T) {
 	require.Equal(t, clusterclient.ErrClosed, s.awaitClosed())
 	s.Run(time.Second)
 	require.Equal(t, []int{
-		clustermsg.SessionKeepAliveID, clustermsg.SessionMessageHeaderID, clustermsg.AdminRequestID, clustermsg.SessionCloseRequestID,
+		clustermsg.SessionKeepAliveID, clustermsg.SessionMessageHeaderID, clustermsg.AdminRequestID,
+		clustermsg.AdminRequestID, clustermsg.SessionCloseRequestID,
 	}, next.templates)
-}
-
-func TestCloseSaysThatAHandoverOutlastedIt(t *testing.T) {
-	s, old := leaveUnread(t, clusterclient.Config{})
-	old.giveNotice()
-	s.await(func() bool { return !s.client.Connected() })
-	s.client.Shutdown()
-	require.ErrorIs(t, s.awaitClosed(), clusterclient.ErrNotForwarded)
 }
 
 func TestALeaderThatFollowsItselfLosesNoReplyUntold(t *testing.T) {

@@ -206,6 +206,7 @@ func (m *member) onIngress(message []byte, from *stream.Reader) stream.Action {
 		header   clustermsg.SessionMessageHeader
 		connect  clustermsg.SessionConnectRequest
 		response clustermsg.ChallengeResponse
+		admin    clustermsg.AdminRequest
 	)
 	if n, err := header.Decode(message); err == nil && header.LeadershipTermID == m.term && m.id == m.leader {
 		m.numbers = append(m.numbers, int(binary.LittleEndian.Uint64(message[n:])))
@@ -219,6 +220,9 @@ func (m *member) onIngress(message []byte, from *stream.Reader) stream.Action {
 	}
 	if _, err := response.Decode(message); err == nil {
 		m.say(m.onResponse(&response))
+	}
+	if _, err := admin.Decode(message); err == nil && admin.LeadershipTermID == m.term && !m.mute {
+		m.say(&clustermsg.AdminResponse{ClusterSessionID: sessionID, CorrelationID: admin.CorrelationID, ResponseCode: clustermsg.AdminResponseCodeError})
 	}
 	return stream.Continue
 }

@@ -86,6 +86,7 @@ func (r *Reconnector) noteLoss(now time.Time) {
 		if now.Sub(r.openedAt) > longestBackOff {
 			r.backOff = 0
 		}
+		r.farewell.unconfirmed = false
 		r.recovery.OnLost(r.sessionID, r.sent, r.cause)
 	}
 	r.waitFrom(now)

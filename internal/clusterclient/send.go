@@ -17,7 +17,7 @@ func (c *Client) Offer(message []byte) error { return c.offer(c.header, message)
 
 // OfferParts sends the parts as one message. All but the last are copied once more than that is.
 func (c *Client) OfferParts(parts ...[]byte) error {
-	if c.state != Open || len(parts) == 0 {
+	if !c.Connected() || len(parts) == 0 {
 		return c.Offer(nil)
 	}
 	last := len(parts) - 1
@@ -30,7 +30,7 @@ func (c *Client) OfferParts(parts ...[]byte) error {
 
 // offer sends head, which starts with the session's header, and then body.
 func (c *Client) offer(head, body []byte) error {
-	if c.state != Open || c.claimed {
+	if !c.Connected() || c.claimed {
 		return c.notReady()
 	}
 	if length := len(head) + len(body); length > c.ingress.maxMessage {
@@ -53,7 +53,7 @@ func (c *Client) write(head, body []byte) error {
 
 // Claim reserves a message of one frame, to be written in place. Commit or Abort must follow before the next Poll.
 func (c *Client) Claim(length int) ([]byte, error) {
-	if c.state != Open || c.claimed {
+	if !c.Connected() || c.claimed {
 		return nil, c.notReady()
 	}
 	if length < 0 {
@@ -100,22 +100,22 @@ func (c *Client) Flush() {
 
 // RequestSnapshot asks the leader for a snapshot. Its answer reaches OnAdminResponse, unless OnNewLeader is called first.
 func (c *Client) RequestSnapshot() (correlationID int64, err error) {
-	if c.state != Open || c.claimed {
+	if !c.Connected() || c.claimed {
 		return 0, c.notReady()
 	}
 	correlationID = c.streams.NextCorrelationID()
-	if err = c.askForSnapshot(correlationID); err == nil {
+	if err = c.askAdmin(correlationID, clustermsg.AdminRequestTypeSnapshot); err == nil {
 		c.snapshots = append(c.snapshots, correlationID)
 	}
 	return correlationID, err
 }
 
-func (c *Client) askForSnapshot(correlationID int64) error {
+func (c *Client) askAdmin(correlationID int64, kind clustermsg.AdminRequestType) error {
 	request := clustermsg.AdminRequest{
 		LeadershipTermID: c.termID,
 		ClusterSessionID: c.sessionID,
 		CorrelationID:    correlationID,
-		RequestType:      clustermsg.AdminRequestTypeSnapshot,
+		RequestType:      kind,
 	}
 	c.scratch = request.Append(c.scratch[:0])
 	return c.sendScratch()
