@@ -14,7 +14,7 @@ const forgotten = "unknown client"
 
 // caller is what makes a client's request run once, however often it is sent.
 type caller struct {
-	// Used is the log position of the last request that ran.
+	// Used is the serial of the last request that ran.
 	Used int64
 	Last reply
 }
@@ -22,18 +22,18 @@ type caller struct {
 // callers holds the clients by id.
 type callers map[int64]caller
 
-// admit gives a new client its log position as an id, and makes room by forgetting the one that has been idle longest.
+// admit gives a new client its request's serial as an id, and makes room by forgetting the one that has been idle longest.
 // No id is given twice and no other request adds one, so a forgotten client's repeat is refused and never runs again.
-func (t callers) admit(position int64) reply {
+func (t callers) admit(serial int64) reply {
 	if len(t) >= maxClients {
 		delete(t, t.byAge()[0].Last.Client)
 	}
-	t[position] = caller{Used: position, Last: reply{Client: position}}
-	return t[position].Last
+	t[serial] = caller{Used: serial, Last: reply{Client: serial}}
+	return t[serial].Last
 }
 
 // once answers a repeat from memory, and calls run for a new request.
-func (t callers) once(r request, position int64, run func() (string, error)) reply {
+func (t callers) once(r request, serial int64, run func() (string, error)) reply {
 	answer := reply{Client: r.Client, Number: r.Number}
 	switch known, found := t[r.Client]; {
 	case !found:
@@ -47,7 +47,7 @@ func (t callers) once(r request, position int64, run func() (string, error)) rep
 		if answer.Value, err = run(); err != nil {
 			answer.Error = err.Error()
 		}
-		t[r.Client] = caller{Used: position, Last: answer}
+		t[r.Client] = caller{Used: serial, Last: answer}
 	}
 	return answer
 }

@@ -50,6 +50,8 @@ type store struct {
 	// expiring holds the key of each timer.
 	expiring map[int64]string
 	callers  callers
+	// serial numbers the requests. Log positions would not do: they start again in a cluster seeded from a snapshot.
+	serial int64
 }
 
 func newStore() *store {
@@ -61,13 +63,14 @@ func (s *store) Apply(c *service.Cluster, m *service.Message) error {
 		r      request
 		answer reply
 	)
+	s.serial++
 	switch err := json.Unmarshal(m.Data, &r); {
 	case err != nil:
 		answer.Error = err.Error()
 	case r.Verb == "hello":
-		answer = s.callers.admit(c.LogPosition())
+		answer = s.callers.admit(s.serial)
 	default:
-		answer = s.callers.once(r, c.LogPosition(), func() (string, error) { return s.execute(c, r) })
+		answer = s.callers.once(r, s.serial, func() (string, error) { return s.execute(c, r) })
 	}
 	data, err := json.Marshal(answer)
 	m.Reply(data)
@@ -105,8 +108,8 @@ func (s *store) set(c *service.Cluster, r request) error {
 	err := s.remove(c, r.Key)
 	e := entry{Key: r.Key, Value: r.Value}
 	if r.TTL > 0 {
-		// A log position is never used twice, so a timer that is cancelled too late cannot hit a newer value.
-		e.Timer, e.Expires = c.LogPosition(), c.Time().Add(r.TTL)
+		// A serial is never used twice, so a timer that is cancelled too late cannot hit a newer value.
+		e.Timer, e.Expires = s.serial, c.Time().Add(r.TTL)
 		err = errors.Join(err, c.ScheduleTimer(e.Timer, e.Expires))
 	}
 	s.insert(e)
@@ -136,11 +139,11 @@ func (s *store) TimerFired(_ *service.Cluster, id int64) error {
 	return nil
 }
 
-// Snapshot writes a line with the clients and a line for each entry. Both are sorted, so that every member writes
-// the same bytes. The cluster saves the timers.
+// Snapshot writes a line with the serial, one with the clients and one for each entry. They are sorted, so that every
+// member writes the same bytes. The cluster saves the timers.
 func (s *store) Snapshot(w *service.SnapshotWriter) error {
 	out := json.NewEncoder(w)
-	if err := out.Encode(s.callers.byAge()); err != nil {
+	if err := errors.Join(out.Encode(s.serial), out.Encode(s.callers.byAge())); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.entries)) {
@@ -156,7 +159,7 @@ func (s *store) Restore(r *service.SnapshotReader) error {
 	*s = *newStore()
 	in := json.NewDecoder(r)
 	var known []caller
-	if err := in.Decode(&known); err != nil {
+	if err := errors.Join(in.Decode(&s.serial), in.Decode(&known)); err != nil {
 		return err
 	}
 	for _, c := range known {

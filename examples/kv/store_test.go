@@ -136,3 +136,19 @@ func TestExpirySurvivesSnapshotFailoverAndRestart(t *testing.T) {
 		assert.Empty(t, m.Service.expiring)
 	}
 }
+
+// A cluster that is seeded from a snapshot keeps its state, and its log starts again at position 0.
+func TestIDsStayUniqueWhenLogPositionsRepeat(t *testing.T) {
+	state := newStore()
+	for _, key := range []string{"a", "b"} {
+		next := state
+		cluster := clustertest.Start(t, clustertest.Config{Members: 1}, func() *store { return next })
+		do(t, cluster.Connect(), request{Verb: "set", Key: key, TTL: time.Hour})
+		cluster.Snapshot()
+		next = newStore()
+		cluster.Restart()
+		state = next
+	}
+	assert.Len(t, state.callers, 2)
+	assert.Len(t, state.expiring, 2)
+}
