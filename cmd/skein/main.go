@@ -18,6 +18,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "skein",
 		Short:         "Aeron Cluster for Go",
+		Version:       console.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -117,7 +117,13 @@ func (l *live) leads() bool {
 
 // IsLeader prints the answer, and fails with ErrNotLeader unless the member leads and serves.
 func (t *Tool) IsLeader(ctx context.Context) error {
-	return t.withLive(ctx, markfile.ConsensusModule, func(_ context.Context, l *live) error {
+	return t.withLive(ctx, markfile.ConsensusModule, func(ctx context.Context, l *live) error {
+		// A leader that stands still leaves its counters as they were, long after the others have replaced it.
+		if l.leads() {
+			if _, err := l.ask(ctx); err != nil {
+				return err
+			}
+		}
 		leads := l.leads()
 		err := t.Print(map[string]bool{"leader": leads}, func(w io.Writer) { console.Row(w, leads) })
 		if err == nil && !leads {

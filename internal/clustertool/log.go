@@ -3,7 +3,6 @@ package clustertool
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/recorded"
 	"github.com/skein/skein/internal/recordinglog"
+	"github.com/skein/skein/internal/safejson"
 	"github.com/skein/skein/internal/stream"
 )
 
@@ -52,7 +52,7 @@ func (t *Tool) Log(ctx context.Context, from, limit int64) error {
 		return fmt.Errorf("position %d is not in the stored log, which runs from %d to %d", from, log.StartPosition, log.End)
 	}
 	out := bufio.NewWriter(t.Out)
-	encoder := json.NewEncoder(out)
+	encoder := safejson.NewEncoder(out)
 	var failure error
 	shown := int64(0)
 	err = walkLog(ctx, log, from, func(e LogEntry) bool {

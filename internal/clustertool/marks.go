@@ -54,7 +54,7 @@ func readComponent(place markfile.Place) (*Component, error) {
 		return nil, fmt.Errorf("read %q: %w", mark.Path, err)
 	}
 	c := &Component{
-		Type: mark.Kind.String(), Writer: "Skein", PID: mark.PID, Active: mark.Fresh(time.Now()),
+		Type: mark.Kind.String(), Writer: "Skein", PID: mark.PID, Active: mark.Running(time.Now()),
 		Started: mark.Started.UTC(), LastActivity: mark.Activity.UTC(),
 		ClusterID: h.ClusterID, MemberID: h.MemberID, ServiceID: h.ServiceID, ServiceName: string(h.ServiceName),
 		Authenticator: string(h.Authenticator), AeronDir: string(h.AeronDirectory),

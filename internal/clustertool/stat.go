@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 
 	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/internal/console"
@@ -16,6 +17,9 @@ import (
 // An empty dir means Aeron's usual one.
 func ConnectDriver(ctx context.Context, dir string) (*aeron.Client, error) {
 	if dir != "" {
+		if _, err := os.Stat(dir); err != nil {
+			return nil, err
+		}
 		var t Tool
 		t.Dir, _ = recorded.MemberDirs(dir, "")
 		if owner, err := t.owner(); err == nil {

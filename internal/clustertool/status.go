@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -93,6 +94,9 @@ func writeSightings(w io.Writer, seen []Sighting) {
 }
 
 func describeState(r *monitor.Report) string {
+	if r.Starting() {
+		return monitor.ErrStarting.Error()
+	}
 	state := r.State
 	if r.Election != consensus.ElectionClosed.String() {
 		state = "election: " + r.Election
@@ -126,20 +130,25 @@ func ask(ctx context.Context, target string, timeout time.Duration) (*monitor.Re
 			return fetchReport(ctx, "http://"+target, timeout)
 		}
 	}
+	if _, err := os.Stat(target); errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("no such directory, and not a host:port")
+	}
 	t := &Tool{Timeout: timeout}
 	t.Dir, t.ArchiveDir = recorded.MemberDirs(target, "")
 	return t.report(ctx)
 }
 
 func fetchReport(ctx context.Context, base string, timeout time.Duration) (*monitor.Report, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(base, "/")+monitor.StatusPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(strings.TrimSuffix(base, "/"), monitor.StatusPath)+monitor.StatusPath, nil)
 	if err != nil {
 		return nil, err
 	}
 	client := http.Client{Timeout: timeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
+	if os.IsTimeout(err) {
+		return nil, fmt.Errorf("no answer within %v", timeout)
+	} else if err != nil {
+		return nil, errors.Unwrap(err) // The wrapping only repeats the target.
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))

@@ -44,6 +44,8 @@ func TestWhateverATargetAnswersTakesOneEscapedLine(t *testing.T) {
 			`{"role":"follower","electionState":"CANVASS","recovering":true,"fetchedBytes":1024,"bytesToFetch":4096,"divergedPosition":96}`),
 		"not a member's status":      "http://" + answering(t, http.StatusOK, "{}") + "/",
 		"is not a cluster directory": t.TempDir(),
+		"not a host:port":            "node0",
+		"waiting for the services":   answering(t, http.StatusOK, `{"role":"follower","electionState":"INIT","moduleState":"INIT"}`),
 	} {
 		var out strings.Builder
 		assert.ErrorIs(t, Status(t.Context(), &console.Console{Out: &out}, []string{target}, time.Minute), ErrNotReady)

@@ -3,13 +3,14 @@ package console
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"github.com/skein/skein/internal/safejson"
 )
 
 // Console is a tool's user.
@@ -26,7 +27,7 @@ type Console struct {
 // Print writes value as JSON, or else calls text with a writer that lines up tab-separated columns.
 func (c *Console) Print(value any, text func(w io.Writer)) error {
 	if c.JSON {
-		return json.NewEncoder(c.Out).Encode(value)
+		return safejson.NewEncoder(c.Out).Encode(value)
 	}
 	buffered := bufio.NewWriter(c.Out)
 	columns := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)

@@ -80,20 +80,30 @@ func (cs Counters) Status() consensus.Status {
 	}
 }
 
-func checkServing(s consensus.Status) error {
+// ErrStarting is why a member is not ready before its first election.
+var ErrStarting = errors.New("starting: waiting for the services to join and restore their state")
+
+// Starting says that the member has not got as far as an election.
+func (r Report) Starting() bool {
+	return r.State == ModuleState(0).String() && r.Election == consensus.ElectionInit.String()
+}
+
+func (r Report) checkServing() error {
 	switch {
-	case s.Recovering:
+	case r.Starting():
+		return ErrStarting
+	case r.Recovering:
 		return errors.New("recovering: the directory is new, and the member has not caught up")
-	case s.Election != consensus.ElectionClosed:
-		return fmt.Errorf("in an election, at %v", s.Election)
+	case r.Election != consensus.ElectionClosed.String():
+		return fmt.Errorf("in an election, at %s", r.Election)
 	}
 	return nil
 }
 
 // NewReport joins a member's status with its cluster's counters.
 func NewReport(clusterID, memberID int32, s consensus.Status, cs Counters) Report {
-	return Report{
-		ClusterID: clusterID, MemberID: memberID, Ready: checkServing(s) == nil,
+	r := Report{
+		ClusterID: clusterID, MemberID: memberID,
 		Role: s.Role.String(), Election: s.Election.String(), State: ModuleState(cs.ofType(clusterenv.CounterModuleState).most(0)).String(),
 		Term: s.Term, LeaderID: int32(s.LeaderID), Append: s.AppendPosition, Commit: s.CommitPosition,
 		LogStart: s.LogStart, Recovering: s.Recovering, Fetched: s.Fetched, ToFetch: s.ToFetch, DivergedAt: s.DivergedAt,
@@ -103,4 +113,6 @@ func NewReport(clusterID, memberID int32, s consensus.Status, cs Counters) Repor
 			Archive: cs.ofType(archiveErrors).sum(), Driver: cs.system(driverErrors).sum(),
 		},
 	}
+	r.Ready = r.checkServing() == nil
+	return r
 }

@@ -39,12 +39,14 @@ type Member struct {
 
 func (m Member) counters() Counters { return Read(m.Counters).OfCluster(m.ClusterID) }
 
+func (m Member) report() Report { return NewReport(m.ClusterID, m.ID, m.Status(), m.counters()) }
+
 func (m Member) ready() error {
 	if m.Status == nil {
 		if !m.Started() {
 			return errors.New("the services are starting")
 		}
-	} else if err := checkServing(m.Status()); err != nil {
+	} else if err := m.report().checkServing(); err != nil {
 		return err
 	}
 	return m.Alive()
@@ -55,7 +57,7 @@ func (m Member) serveStatus(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "this process runs only services: ask that of the consensus module", http.StatusNotFound)
 		return
 	}
-	report := NewReport(m.ClusterID, m.ID, m.Status(), m.counters())
+	report := m.report()
 	// A loop that stands still leaves its last status behind.
 	if err := m.Alive(); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)

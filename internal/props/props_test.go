@@ -140,7 +140,8 @@ func TestUnknownNamesDrawTheNearestKnownOne(t *testing.T) {
 	t.Setenv("AERON_DIRR", "x")
 	t.Setenv("AERON_HOME", "x")
 	t.Setenv("AERON_MTU_LENGTH", "x")
-	set, err := props.Load([]string{"aeron.mtu.lenght=1", "aeron.dir=x", "AERON_DIR=x", "skein.retain=1", "agrona.other=1"}, nil)
+	set, err := props.Load([]string{"aeron.mtu.lenght=1", "aeron.dir=x", "AERON_DIR=x", "skein.retain=1", "agrona.other=1",
+		"skien.retain.snapshots=1", "orders.dir=x", "skein.log.format=json"}, nil)
 	require.NoError(t, err)
 	set.Declare("aeron.mtu.length", "skein.retain.snapshots")
 	set.String("aeron.dir", "")
@@ -150,10 +151,11 @@ func TestUnknownNamesDrawTheNearestKnownOne(t *testing.T) {
 	for _, want := range []string{
 		"name=aeron.mtu.lenght nearest=aeron.mtu.length", "name=AERON_DIR nearest=aeron.dir",
 		"name=AERON_DIRR nearest=AERON_DIR", "name=skein.retain nearest=skein.retain.snapshots",
+		"name=skien.retain.snapshots nearest=skein.retain.snapshots",
 	} {
 		assert.Contains(t, log.String(), want)
 	}
-	for _, known := range []string{"name=aeron.dir", "agrona", "AERON_HOME", "name=AERON_MTU_LENGTH"} {
+	for _, known := range []string{"name=aeron.dir", "agrona", "orders", "name=skein.log", "AERON_HOME", "name=AERON_MTU_LENGTH"} {
 		assert.NotContains(t, log.String(), known)
 	}
 }

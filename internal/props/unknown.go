@@ -16,6 +16,8 @@ const buildVariable = "AERON_HOME"
 // WarnUnknown logs a warning, with the nearest known name, for each aeron.* or skein.* setting
 // that no component has read or declared. Call it once every component has its settings.
 func (s *Set) WarnUnknown(log *slog.Logger) {
+	// A command has acted on these before it passes its settings on.
+	s.Declare(logLevelSetting, logFormatSetting)
 	s.mu.Lock()
 	names := slices.Sorted(maps.Keys(s.known))
 	s.mu.Unlock()
@@ -30,7 +32,7 @@ func (s *Set) WarnUnknown(log *slog.Logger) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
-		if isOurs(name) {
+		if isOurs(name) || isSlip(name, names) {
 			warn(name, names)
 		}
 	}
@@ -55,6 +57,14 @@ func (s *Set) DeclareUnder(prefixes ...string) {
 func isOurs(name string) bool {
 	name = strings.TrimPrefix(Variable(name), "-D")
 	return strings.HasPrefix(name, "AERON_") || strings.HasPrefix(name, "SKEIN_")
+}
+
+// isSlip catches a misspelt first word, as in skien.idle. Other names may be the service's own.
+func isSlip(name string, known []string) bool {
+	first, rest, _ := strings.Cut(name, ".")
+	return slices.ContainsFunc([]string{"aeron", "skein"}, func(ours string) bool {
+		return slices.Contains(known, ours+"."+rest) && levenshtein.ComputeDistance(first, ours) <= 2
+	})
 }
 
 func nearest(given string, known []string) string {
