@@ -1,6 +1,8 @@
 # An image of your service and the skein tool. Run this in your module, with SKEIN naming the unpacked archive:
 #
 #   docker build -f "$SKEIN/share/skein/packaging/Dockerfile" --build-context skein="$SKEIN" -t counter:1 .
+#
+# Run it with --shm-size=1g. Under Docker's 64 MiB, a new cluster limits messages to 32 KiB for as long as its log lasts.
 
 # --build-context replaces this empty stage.
 FROM scratch AS skein

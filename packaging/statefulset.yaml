@@ -66,6 +66,9 @@ spec:
                 1,$(B):20000,$(B):20001,$(B):20002,$(B):20003,$(B):20004|
                 2,$(C):20000,$(C):20001,$(C):20002,$(C):20003,$(C):20004
             - { name: SKEIN_HTTP_ADDRESS, value: ":9400" }
+            # These keep the log under 4 GiB. Remove them to keep all of it, for as long as the volume lasts.
+            - { name: SKEIN_SNAPSHOT_EVERY, value: "1gb,1h" }
+            - { name: SKEIN_RETAIN_SNAPSHOTS, value: "2" }
             # Only the NetworkPolicy below then keeps strangers out. Remove this if the service has an authenticator.
             - { name: SKEIN_ANONYMOUS_CLIENTS, value: "true" }
           ports:

@@ -13,17 +13,21 @@ import (
 	"github.com/skein/skein/internal/testenv"
 )
 
-// servers are the commands that run until they are stopped, by a line that each logs at the start.
-func servers(t *testing.T) map[string][]string {
+func oneMember(t *testing.T) string {
 	members := "0"
 	for range 5 {
 		members += "," + testenv.Endpoint(t)
 	}
+	return members
+}
+
+// servers are the commands that run until they are stopped, by a line that each logs at the start.
+func servers(t *testing.T) map[string][]string {
 	return map[string][]string{
 		"media driver is running": {"driver"},
 		"archive is running":      {"archive", "serve", "--dir", t.TempDir()},
 		"backup is running":       {"backup", "run", "--dir", t.TempDir(), "--endpoints", testenv.Endpoint(t), "--json"},
-		"waiting for services":    {"node", "--dir", t.TempDir(), "--members", members},
+		"waiting for services":    {"node", "--dir", t.TempDir(), "--members", oneMember(t)},
 	}
 }
 
@@ -41,6 +45,16 @@ func TestEveryServerLogsAsJSONWhenAsked(t *testing.T) {
 		for _, line := range p.Lines() {
 			assert.True(t, json.Valid([]byte(line)), line)
 		}
+	}
+}
+
+func TestAMembersJSONLogNamesItsRoleAndEachStepOfAnElection(t *testing.T) {
+	p := testenv.Start(t, testenv.Binary(t, "./examples/echo"), "--dir", t.TempDir(), "--members", oneMember(t),
+		"--log-format", "json", "--log-level", "debug", "-Daeron.dir="+testenv.ShmDir(t))
+	assert.Contains(t, p.AwaitLine(`"msg":"serving"`), `"role":"leader"`)
+	require.NoError(t, p.Stop())
+	for _, want := range []string{`"msg":"starting"`, `"state":"LEADER_READY"`, `"msg":"stopping"`, `"msg":"stopped"`} {
+		assert.Contains(t, p.Output(), want)
 	}
 }
 

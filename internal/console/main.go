@@ -55,6 +55,7 @@ func Serve[C any, S Server](ctx context.Context, start func(context.Context, C) 
 		}
 		return err
 	}
+	slog.Info("started")
 	select {
 	case <-ctx.Done():
 		slog.Info("stopping", "cause", context.Cause(ctx))

@@ -1,8 +1,10 @@
 package props
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
+	"reflect"
 
 	"github.com/skein/skein/internal/safejson"
 )
@@ -22,9 +24,17 @@ func (s *Set) setUpLog() error {
 	hasLevel := level.UnmarshalText([]byte(s.Choice(logLevelSetting, "", "debug", "info", "warn", "error"))) == nil
 	switch {
 	case s.Choice(logFormatSetting, "text", "text", "json") == "json":
-		slog.SetDefault(slog.New(slog.NewJSONHandler(safejson.Writer(os.Stderr), &slog.HandlerOptions{Level: level})))
+		slog.SetDefault(slog.New(slog.NewJSONHandler(safejson.Writer(os.Stderr), &slog.HandlerOptions{Level: level, ReplaceAttr: byName})))
 	case hasLevel && slog.Default() == standardLogger:
 		slog.SetLogLoggerLevel(level)
 	}
 	return s.Err()
+}
+
+// byName writes an enumeration, such as a role, as the text log does. JSON would give its number.
+func byName(_ []string, a slog.Attr) slog.Attr {
+	if name, ok := a.Value.Any().(fmt.Stringer); ok && a.Value.Kind() == slog.KindAny && reflect.ValueOf(name).CanInt() {
+		a.Value = slog.StringValue(name.String())
+	}
+	return a
 }

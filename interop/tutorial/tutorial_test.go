@@ -133,6 +133,7 @@ func TestTheTutorialWorksOutsideTheCheckout(t *testing.T) {
 	t.Run(fromArchive, func(t *testing.T) {
 		t.Parallel()
 		home := follow(t, built[0], script(t, fromGit), environment)
+		checkLinks(t, filepath.Join(home, "skein/share/skein"))
 		checkNotices(t, filepath.Join(home, "skein"), filepath.Join(home, "counter/bin/counter"))
 	})
 	t.Run(fromGit, func(t *testing.T) {
