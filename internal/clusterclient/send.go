@@ -1,6 +1,7 @@
 package clusterclient
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -156,7 +157,7 @@ func (c *Client) writeFailed(err error) error {
 	case errors.Is(err, stream.ErrRetry):
 		return err
 	case !errors.Is(err, stream.ErrNotConnected):
-		c.end(errors.Join(c.streams.Err(), err))
+		c.end(cmp.Or(c.streams.Err(), err))
 		return c.notReady()
 	case c.hasLeader():
 		c.loseLeader()
