@@ -58,16 +58,12 @@ func (m *Member) Status() consensus.Status {
 // Transfer has this member, which must be the leader, hand over to another or to [consensus.AnyMember], and waits
 // until that one serves. Every message in the log is answered first. The context bounds only the wait.
 func (m *Member) Transfer(ctx context.Context, to int) error {
-	return m.await(ctx, func(module *consensus.Module) <-chan error { return module.Transfer(to) })
-}
-
-func (m *Member) await(ctx context.Context, ask func(*consensus.Module) <-chan error) error {
 	module := m.module.Load()
 	if module == nil {
 		return consensus.ErrNotLeader
 	}
 	select {
-	case err := <-ask(module):
+	case err := <-module.Transfer(to):
 		return err
 	case <-m.Done():
 		return consensus.ErrNotLeader
@@ -85,7 +81,11 @@ func (m *Member) Done() <-chan struct{} { return m.runner.Done() }
 // Close stops the member and waits for that. If it leads, it first hands over as [Member.Transfer] does.
 // It returns the failure that stopped the member, if any, and may be called again. A service must not call it.
 func (m *Member) Close() error {
-	// Without a hand-over the others still elect a leader at once.
-	_ = m.await(context.Background(), (*consensus.Module).Leave)
+	if module := m.module.Load(); module != nil {
+		select {
+		case <-module.Leave():
+		case <-m.Done():
+		}
+	}
 	return m.runner.Stop()
 }

@@ -48,6 +48,8 @@ type applier struct {
 	position  int64
 	live      *liveLog
 	replaying bool
+	// roll is a leader's request, until the services have answered it.
+	roll *rollCall
 }
 
 func newApplier(m *Module) *applier {
@@ -74,7 +76,7 @@ func (a *applier) forgetBeyond(position int64) { a.committed = min(a.committed, 
 
 // restingAt reports that everything up to position is applied, snapshots included.
 func (a *applier) restingAt(position int64) bool {
-	return a.position >= position && !a.m.state.snapshotDue
+	return a.position >= position && !a.m.state.snapshotDue && a.roll == nil
 }
 
 func (a *applier) offer(live *liveLog) { a.live = live }
@@ -192,7 +194,7 @@ func (a *applier) followLive(live *liveLog) error {
 	}
 	return a.feed(func() (bool, error) {
 		switch limit := a.limit(); {
-		case live.withdrawn || limit <= a.position:
+		case live.withdrawn || a.roll != nil || limit <= a.position:
 		case live.image != nil:
 			a.read(limit)
 		default:
@@ -210,16 +212,20 @@ func (a *applier) read(limit int64) int {
 	return read
 }
 
-// feed calls step until it is done, and stops for each snapshot that the log asks for.
+// feed calls step until it is done, and stops for each snapshot that the log asks for, and for a roll call.
 func (a *applier) feed(step func() (done bool, err error)) error {
 	state := a.m.state
 	for done := false; !done; {
 		err := a.routine.Await("the log", routine.Forever, func() (_ bool, err error) {
 			done, err = step()
-			return done || state.snapshotDue, err
+			return done || state.snapshotDue || a.roll != nil, err
 		})
 		if err == nil && state.snapshotDue {
 			err = a.m.takeSnapshot(a.routine, a.position)
+		}
+		if err == nil && a.roll != nil {
+			err = a.roll.take(a.routine, a.m.services)
+			a.roll = nil
 		}
 		if err != nil {
 			return err

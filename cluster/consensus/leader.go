@@ -241,7 +241,7 @@ func (l *leader) checkProgress() error {
 		timeout = m.cfg.joinTimeout()
 	}
 	position := m.env.Gauge.Position(m.applier.position)
-	idle := l.live.joined && m.ledger.end == l.log.position() && position >= m.applier.position
+	idle := l.live.joined && m.ledger.end == l.log.position() && position >= m.applier.position && m.applier.roll == nil
 	if idle || m.state.snapshotDue || position != l.lastMoved {
 		l.moved, l.lastMoved = m.now, position
 	}

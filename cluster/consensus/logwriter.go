@@ -30,6 +30,8 @@ type logWriter struct {
 	// maxPayload is the longest session message that the log takes.
 	maxPayload int
 
+	// entriesEnd is where the last entry ends, which padding may follow.
+	entriesEnd int64
 	// now is the timestamp of new entries. It never goes back.
 	now int64
 	// uncommitted holds a start and an end position, and then the entry if the module applies it.
@@ -126,8 +128,10 @@ func (w *logWriter) offer(head, body []byte) (end int64, ok bool) {
 	end, err := stream.Offer(w.pub, head, body)
 	if w.full = err != nil; w.full {
 		w.note(err)
+		return 0, false
 	}
-	return end, err == nil
+	w.entriesEnd = end
+	return end, true
 }
 
 // flush ends a poll's appends.

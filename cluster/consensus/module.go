@@ -75,6 +75,9 @@ type Module struct {
 	transferRequest atomic.Pointer[transfer]
 	transfer        *transfer
 	leaving         atomic.Bool
+	// left is closed, and hasLeft set, once a member that is leaving has nothing more to hand over.
+	left    chan struct{}
+	hasLeft bool
 
 	// awake is when the module was last polled after a stall, before which a peer's silence proves nothing.
 	awake      time.Time
@@ -90,6 +93,7 @@ type Module struct {
 // New claims the cluster directory and opens its files. The rest of the start happens while polling.
 func New(cfg Config, seat Seat, env clusterenv.Env) (_ *Module, err error) {
 	m := &Module{env: &env, leaderID: none, term: none, seeding: none, restarted: true, damage: damage{position: none}}
+	m.left = make(chan struct{})
 	m.digests = digests{m: m, latestAt: none, ownOddAt: none}
 	if m.cfg, err = resolve(cfg, seat); err != nil {
 		return nil, err
@@ -281,6 +285,7 @@ func (m *Module) Close() error {
 	if t := m.transferRequest.Swap(closedToTransfers); t != nil {
 		t.done(ErrNotLeader)
 	}
+	m.noteLeft()
 	if m.rounds != nil {
 		m.rounds.Stop()
 		m.applier.routine.Stop()

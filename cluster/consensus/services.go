@@ -40,6 +40,8 @@ type serviceAck struct {
 	clustermsg.ServiceAck
 	// digest is that of the snapshot which a Go service acknowledges, or none.
 	digest int64
+	// unanswered is part of a Go service's answer to a roll call.
+	unanswered []int64
 }
 
 func openServices(m *Module, r *routine.Routine) (*services, error) {
@@ -132,7 +134,7 @@ func (s *services) handle(template int, message []byte) (err error) {
 		var ack serviceAck
 		var length int
 		if length, err = ack.Decode(message); err == nil {
-			ack.digest = clusterenv.ReadDigest(message[length:])
+			ack.digest, ack.unanswered = clusterenv.ReadDigest(message[length:]), clusterenv.ReadUnanswered(message[length:])
 			err = s.takeAck(ack)
 		}
 	case clustermsg.ClusterMembersQueryID:

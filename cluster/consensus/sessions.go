@@ -236,16 +236,11 @@ func (s *sessions) closeIfDue(c *client) int {
 	return 0
 }
 
-// bidFarewell tells each client how much of its ingress is in the log. That also promises that it has been sent
-// every reply, which only a gauge on the member's one service can show.
-func (s *sessions) bidFarewell() {
-	m := s.m
-	if m.env.Gauge == nil || m.cfg.Services != 1 {
-		return
-	}
+// bidFarewell tells each client how much of its ingress is in the log. That also promises that it has been sent every reply.
+func (s *sessions) bidFarewell(roll *rollCall) {
 	for _, c := range s.clients {
 		open := c.session != nil && c.closeReason == clustermsg.CloseReasonNull && c.session.closeReason == clustermsg.CloseReasonNull
-		if open && !m.env.Gauge.Congested(c.id) {
+		if open && roll.hasAnswered(c.id) {
 			c.send(&handover.Notice{TermID: s.l.term, SessionID: c.id, Taken: c.taken})
 		}
 	}

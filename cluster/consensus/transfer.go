@@ -24,8 +24,12 @@ var (
 	errHandedOver   = fmt.Errorf("%w: handed over", errSuperseded)
 )
 
-// transferCourtesy bounds the wait for what makes a transfer smoother but that it can do without.
-const transferCourtesy = 100 * time.Millisecond
+const (
+	// transferCourtesy bounds the wait for what makes a transfer smoother but that it can do without.
+	transferCourtesy = 100 * time.Millisecond
+	// snapshotPatience bounds the wait for a snapshot that is under way, during which no member could serve.
+	snapshotPatience = time.Minute
+)
 
 // transfer is a planned change of leader. The leader stops taking ingress, lets its log be committed and answered,
 // and steps down. An ordinary election follows, in which the others let the successor go first.
@@ -37,7 +41,8 @@ type transfer struct {
 	target *peer
 	term   int64
 	// since is when the current phase began.
-	since                 time.Time
+	began, since          time.Time
+	roll                  *rollCall
 	farewell, steppedDown bool
 }
 
@@ -55,10 +60,28 @@ func (m *Module) Transfer(to int) <-chan error {
 }
 
 // Leave is Transfer for a member that is about to close, which from now on neither stands nor takes over.
-// Its log is committed first even if nobody can be named to take over.
-func (m *Module) Leave() <-chan error {
+// Its log is committed first even if nobody can be named to take over, and a transfer that is under way ends first.
+// The channel is closed when nothing is left to wait for. It may be called again.
+func (m *Module) Leave() <-chan struct{} {
 	m.leaving.Store(true)
-	return m.Transfer(AnyMember)
+	return m.left
+}
+
+// depart is the last transfer. Without it the others still elect a leader at once.
+func (m *Module) depart() *transfer {
+	return &transfer{wanted: AnyMember, done: func(err error) {
+		if err != nil && !errors.Is(err, ErrNotLeader) && !errors.Is(err, ErrNoSuccessor) {
+			m.log.Warn("stopping without a finished handover", "cause", err)
+		}
+		m.noteLeft()
+	}}
+}
+
+func (m *Module) noteLeft() {
+	if !m.hasLeft {
+		m.hasLeft = true
+		close(m.left)
+	}
 }
 
 // answerNodeToggle takes what a tool asks of this member alone. The toggle returns to neutral when that is over.
@@ -84,6 +107,9 @@ func (m *Module) answerNodeToggle() {
 
 // tendTransfer begins a transfer that has been asked for, and ends one that is over.
 func (m *Module) tendTransfer() {
+	if m.leaving.Load() && !m.hasLeft && m.transfer == nil {
+		m.transferRequest.CompareAndSwap(nil, m.depart())
+	}
 	t := m.transferRequest.Load()
 	if t == nil {
 		return
@@ -123,7 +149,7 @@ func (m *Module) beginTransfer(t *transfer) error {
 	case !m.leaving.Load():
 		return ErrNoSuccessor
 	}
-	t.term, t.since, m.transfer = l.term, m.now, t
+	t.term, t.began, t.since, m.transfer = l.term, m.now, m.now, t
 	m.kin.react()
 	return nil
 }
@@ -169,21 +195,26 @@ func (l *leader) handOver(t *transfer) bool {
 		}
 		return t.steppedDown
 	}
-	if l.actionEnd != none || !m.applier.restingAt(end) || m.env.Gauge.Answered(end) < end ||
-		t.target != nil && l.inTerm(l.progressOf(t.target)) < end {
+	if m.state.snapshotDue && m.now.Sub(t.began) < snapshotPatience {
+		t.since = m.now
+	}
+	if l.actionEnd != none || !m.applier.restingAt(end) {
 		return false
 	}
-	// A service may have asked for a session to be closed, whose replies it has dropped.
-	if m.services.poll() > 0 {
+	if t.roll == nil {
+		t.roll = &rollCall{position: l.log.entriesEnd}
+		m.applier.roll = t.roll
+	}
+	if !t.roll.done || t.target != nil && l.inTerm(l.progressOf(t.target)) < end {
 		return false
 	}
 	uninformed := t.target != nil && slices.ContainsFunc(m.peers.all, func(p *peer) bool {
 		return m.isLiveKin(p) && p.pulse.is(pulseServing) && p.pulse.successor != int64(t.target.ID)
 	})
-	if !hurried && (uninformed || m.env.Gauge.AnyCongested()) {
+	if uninformed && !hurried {
 		return false
 	}
-	l.sessions.bidFarewell()
+	l.sessions.bidFarewell(t.roll)
 	t.farewell, t.since = true, m.now
 	l.r.Worked(1)
 	return false

@@ -16,7 +16,11 @@ import (
 	"github.com/skein/skein/internal/stream"
 )
 
-const controlBatch = 16 << 10
+const (
+	controlBatch = 16 << 10
+	// rollCallPatience is how long a client with no room for its replies may hold up a handover.
+	rollCallPatience = 100 * time.Millisecond
+)
 
 // Seat is a service's place in its member. [github.com/skein/skein/cluster.Start] fills it in.
 type Seat struct {
@@ -140,11 +144,7 @@ func (k *Container) Poll(now time.Time) (int, error) {
 	k.mark.Poll(now)
 	applied, done, err := k.routine.Poll(now)
 	k.stopped = done && err == nil
-	work += applied + k.pollSessions()
-	if len(k.replies.evicted) == 0 {
-		k.env.Gauge.SetAnswered(k.fed)
-	}
-	return work, err
+	return work + applied + k.pollSessions(), err
 }
 
 // Started reports that the service has restored its state and told the module so.
@@ -278,14 +278,23 @@ func (k *Container) hear(message []byte, from *stream.Reader) stream.Action {
 	return stream.Continue
 }
 
-func (k *Container) ack(position, relevantID int64) error {
-	return k.ackSnapshot(position, relevantID, clusterenv.None)
-}
-
-func (k *Container) ackSnapshot(position, relevantID, digest int64) error {
+// ack may end with a trailer, which only Skein's module reads.
+func (k *Container) ack(position, relevantID int64, trailer ...byte) error {
 	ack := clustermsg.ServiceAck{LogPosition: position, Timestamp: k.cluster.timestamp, AckID: k.nextAckID, RelevantID: relevantID, ServiceID: k.id}
 	k.nextAckID++
-	return k.cluster.insist(func() error { return k.cluster.proxy.ack(&ack, digest) })
+	return k.cluster.insist(func() error { return k.cluster.proxy.ack(&ack, trailer) })
+}
+
+// answerRollCall lets a leader that hands over tell each client that it has been sent every reply.
+func (k *Container) answerRollCall(r *routine.Routine) error {
+	position := k.ackAt
+	k.ackAt = clusterenv.None
+	k.pollSessions()
+	err := r.Until("clients to read their replies", rollCallPatience, func() bool { return len(k.replies.unanswered()) == 0 })
+	if err != nil && !errors.Is(err, routine.ErrTimeout) {
+		return err
+	}
+	return k.ack(position, clusterenv.None, clusterenv.AppendUnanswered(nil, k.replies.unanswered())...)
 }
 
 func (k *Container) terminate() error {

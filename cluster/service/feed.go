@@ -204,8 +204,7 @@ func (k *Container) follow(r *routine.Routine) error {
 			k.invitation = nil
 			err = k.accept(join)
 		case k.ackAt != clusterenv.None && k.fed >= k.ackAt:
-			k.ackAt = clusterenv.None
-			err = k.ack(k.fed, clusterenv.None)
+			err = k.answerRollCall(r)
 		case k.stopAt != nil && k.fed >= k.stopAt.LogPosition:
 			return k.terminate()
 		case role != leaderRole && k.fed >= commit:

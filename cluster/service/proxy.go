@@ -107,8 +107,8 @@ func (p *Proxy) closeSession(id int64) error {
 	return p.send(nil)
 }
 
-func (p *Proxy) ack(ack *clustermsg.ServiceAck, digest int64) error {
-	p.out = clusterenv.AppendDigest(ack.Append(p.out[:0]), digest)
+func (p *Proxy) ack(ack *clustermsg.ServiceAck, trailer []byte) error {
+	p.out = append(ack.Append(p.out[:0]), trailer...)
 	return p.send(nil)
 }
 

@@ -33,7 +33,7 @@ var proxyCalls = map[string]struct {
 	"cancel timer":  {func(p *Proxy) error { return p.CancelTimer(1) }, (&clustermsg.CancelTimer{CorrelationID: 1}).Append(nil)},
 	"offer":         {func(p *Proxy) error { return p.Offer(serviceMessage[32:]) }, serviceMessage},
 	"claim":         {func(p *Proxy) error { return p.Claim(4, func(data []byte) { copy(data, "data") }) }, serviceMessage},
-	"ack":           {func(p *Proxy) error { return p.ack(&clustermsg.ServiceAck{AckID: 1}, -1) }, (&clustermsg.ServiceAck{AckID: 1}).Append(nil)},
+	"ack":           {func(p *Proxy) error { return p.ack(&clustermsg.ServiceAck{AckID: 1}, nil) }, (&clustermsg.ServiceAck{AckID: 1}).Append(nil)},
 	"close session": {func(p *Proxy) error { return p.CloseSession(1) }, (&clustermsg.CloseSession{ClusterSessionID: 1}).Append(nil)},
 }
 

@@ -142,6 +142,15 @@ func (k *Container) flush(s *Session) int {
 	return sent
 }
 
+// unanswered lists the sessions whose replies are waiting, or were dropped without the module knowing yet.
+func (r *replies) unanswered() []int64 {
+	ids := slices.Clone(r.evicted)
+	for _, s := range r.waiting {
+		ids = append(ids, s.id)
+	}
+	return ids
+}
+
 // judgePace decides from the last poll's replies whether to gather this one's. Polls without any do not count,
 // since commits come in bursts.
 func (r *replies) judgePace(now time.Time) {

@@ -117,7 +117,7 @@ func (k *Container) takeSnapshot() error {
 	if err != nil {
 		k.errors.Record(k.now, fmt.Errorf("failed to take snapshot at %d: %w", c.position, err))
 	}
-	return k.ackSnapshot(c.position, recordingID, digest)
+	return k.ack(c.position, recordingID, clusterenv.AppendDigest(nil, digest)...)
 }
 
 func (k *Container) writeService(w *SnapshotWriter) error {

@@ -8,7 +8,7 @@ import (
 // Gauge tells a module how the service in its own process is doing, which the protocol between them does not.
 // It is safe for concurrent use. A nil Gauge takes reports and shows nothing.
 type Gauge struct {
-	position, answered atomic.Int64
+	position atomic.Int64
 	// next is that of the process's next service.
 	next *Gauge
 
@@ -43,24 +43,6 @@ func (g *Gauge) Position(fallback int64) int64 {
 	return min(position, g.next.Position(position))
 }
 
-// SetAnswered reports that each reply to the log up to position is published, or else its session shows as congested.
-func (g *Gauge) SetAnswered(position int64) {
-	if g != nil && g.answered.Load() != position {
-		g.answered.Store(position)
-	}
-}
-
-// Answered is the service's last report, or fallback when there is no gauge.
-func (g *Gauge) Answered(fallback int64) int64 {
-	if g == nil {
-		return fallback
-	}
-	return g.answered.Load()
-}
-
-// AnyCongested reports that some session is.
-func (g *Gauge) AnyCongested() bool { return g != nil && g.count.Load() > 0 }
-
 // SetCongested reports whether replies to a session are waiting for its client to make room,
 // and whether it has just made some.
 func (g *Gauge) SetCongested(sessionID int64, congested, reading bool) {
@@ -82,7 +64,7 @@ func (g *Gauge) SetCongested(sessionID int64, congested, reading bool) {
 
 // Congested costs one load while no session is.
 func (g *Gauge) Congested(sessionID int64) bool {
-	return g.AnyCongested() && g.lookUp(sessionID)
+	return g != nil && g.count.Load() > 0 && g.lookUp(sessionID)
 }
 
 // Reading reports that a congested session's client has taken replies since the last call.

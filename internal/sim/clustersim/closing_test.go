@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/skein/skein/cluster/consensus"
 )
 
 func TestAClientThatClosesDuringATransferLosesNothing(t *testing.T) {
@@ -16,7 +14,7 @@ func TestAClientThatClosesDuringATransferLosesNothing(t *testing.T) {
 		to, session := s.others(s.first)[0], s.user.client
 		s.withholdLog(to)
 		s.user.exchange(request{})
-		s.first.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to.id) })
+		s.first.transfer(to.id)
 		s.pass(100 * time.Millisecond)
 
 		before := s.first.status.AppendPosition

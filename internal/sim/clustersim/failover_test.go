@@ -120,54 +120,6 @@ func TestAMemberThatLeadsBeforeItHasFinishedRejoiningKeepsTheSessions(t *testing
 	})
 }
 
-func (s *scene) handOver(from *member, to int) error {
-	over, outcome := from.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to) })
-	s.await("the transfer", over)
-	return *outcome
-}
-
-func TestATransferReachesTheMemberAskedForAndAnswersEveryMessage(t *testing.T) {
-	for _, members := range []int{3, 5} {
-		play(t, members, defaultTimeouts, func(s *scene) {
-			for range 4 {
-				from := s.leader()
-				to, term, want := pick(s.Rand, s.others(from)...), from.status.Term, s.user.replies+200
-				for range 200 {
-					s.user.send(request{Length: 900})
-				}
-				s.pass(time.Duration(s.Rand.Int64N(int64(10 * time.Millisecond))))
-				require.NoError(t, s.handOver(from, to.id))
-				require.Equal(t, to, s.leader())
-				require.Equal(t, term+1, to.status.Term)
-				s.await("a reply to every message", func() bool { return s.user.replies == want })
-				s.await("every member", s.settled)
-				s.pass(50 * time.Millisecond)
-			}
-		})
-	}
-}
-
-func TestATransferThatCannotWorkLeavesTheLeaderServing(t *testing.T) {
-	play(t, 3, defaultTimeouts, func(s *scene) {
-		term, down, slow := s.first.status.Term, s.others(s.first)[0], s.others(s.first)[1]
-		require.ErrorIs(t, s.handOver(down, slow.id), consensus.ErrNotLeader)
-		require.ErrorIs(t, s.handOver(s.first, 7), consensus.ErrNoSuccessor)
-		require.ErrorIs(t, s.handOver(s.first, s.first.id), consensus.ErrNoSuccessor)
-
-		s.withholdLog(slow)
-		s.user.exchange(request{})
-		require.ErrorContains(t, s.handOver(s.first, slow.id), "still leads")
-		s.Network.Drop = nil
-		s.await("every member", s.settled)
-
-		down.Crash()
-		s.pass(time.Second)
-		require.ErrorIs(t, s.handOver(s.first, down.id), consensus.ErrNoSuccessor)
-		s.user.exchange(request{})
-		require.Equal(t, term, s.leader().status.Term)
-	})
-}
-
 func TestAMemberThatGaveWayStandsWhenOnlyARecoveringOneCouldHelpTheOther(t *testing.T) {
 	play(t, 3, defaultTimeouts, func(s *scene) {
 		s.first.mayFail = true

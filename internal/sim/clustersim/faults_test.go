@@ -108,8 +108,7 @@ func (s *storm) killProcess(m *member) {
 func (s *storm) leave(m *member) { m.leave(func() { s.After(s.span(), m.start) }) }
 
 func (s *storm) transfer(m *member) {
-	to := pick(s.Rand, consensus.AnyMember, pick(s.Rand, s.members...).id)
-	m.transfer(func(module *consensus.Module) <-chan error { return module.Transfer(to) })
+	m.transfer(pick(s.Rand, consensus.AnyMember, pick(s.Rand, s.members...).id))
 }
 
 // inElection fires once, a few steps into the member's next election, which it brings about.

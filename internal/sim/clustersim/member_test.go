@@ -225,9 +225,9 @@ func (m *member) toggle(action int64) bool {
 }
 
 // transfer asks for a hand-over, and returns a test of whether that is over, and how.
-func (m *member) transfer(ask func(*consensus.Module) <-chan error) (over func() bool, outcome *error) {
+func (m *member) transfer(to int) (over func() bool, outcome *error) {
 	m.cluster.Log.Info("transfer", "host", m.Name)
-	result, outcome, done := ask(m.consensus), new(error), false
+	result, outcome, done := m.consensus.Transfer(to), new(error), false
 	return func() bool {
 		select {
 		case *outcome = <-result:
@@ -240,13 +240,15 @@ func (m *member) transfer(ask func(*consensus.Module) <-chan error) (over func()
 
 // leave hands over and then stops, as cluster.Member's Close does.
 func (m *member) leave(then func()) {
-	over, _ := m.transfer((*consensus.Module).Leave)
+	m.cluster.Log.Info("leave", "host", m.Name)
 	var check func()
-	process := m.process
+	process, left := m.process, m.consensus.Leave()
 	check = func() {
-		switch {
-		case !process.Alive():
-		case over():
+		if !process.Alive() {
+			return
+		}
+		select {
+		case <-left:
 			m.stop(150 * time.Millisecond)
 			then()
 		default:
