@@ -29,6 +29,9 @@
 // Fewer datagrams than this are too varied to sort into runs.
 #define SKEIN_MIN_SORTED 8
 
+// How far ahead of a walk over frames their memory is fetched.
+#define SKEIN_PREFETCH_DISTANCE 2048
+
 #define SKEIN_MAX_READY 64
 #define SKEIN_MAX_WATCHED 256
 // Streams that share one of these slots lose some speed, and nothing else.

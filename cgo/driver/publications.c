@@ -9,7 +9,6 @@
 
 // Up to this many bytes are sent without asking the socket for room.
 #define SMALL_BATCH_BYTES 8192
-#define PREFETCH_DISTANCE 2048
 // Only a heartbeat tells a receiver that the end of a burst has overrun it, so after a large batch one comes early.
 #define TAIL_PROBE_NS 10000000
 
@@ -58,7 +57,7 @@ static bool send_next_batch(skein_hook_t *hook, aeron_network_publication_t *pub
         // Finding each frame waits for the one before, and the kernel will read all this anyway.
         for (int32_t ahead = 0; count > 1 && ahead < length; ahead += AERON_CACHE_LINE_LENGTH)
         {
-            __builtin_prefetch(start + taken + PREFETCH_DISTANCE + ahead);
+            __builtin_prefetch(start + taken + SKEIN_PREFETCH_DISTANCE + ahead);
         }
     }
     if (0 == count)

@@ -4,8 +4,6 @@
 #include "aeron_publication_image.h"
 #include "hook.h"
 
-#define PREFETCH_DISTANCE 2048
-
 // Returns the offset of the first gap, or of the first frame at or after limit. An impossible length becomes a gap.
 int32_t skein_follow_frames(uint8_t *term, int32_t term_length, int32_t offset, int32_t limit)
 {
@@ -22,7 +20,7 @@ int32_t skein_follow_frames(uint8_t *term, int32_t term_length, int32_t offset, 
             break;
         }
         const int32_t end = offset + (int32_t)AERON_ALIGN(length, AERON_FRAME_ALIGNMENT);
-        for (int32_t ahead = offset + PREFETCH_DISTANCE; ahead < MIN(end + PREFETCH_DISTANCE, limit) && length < PREFETCH_DISTANCE / 2;
+        for (int32_t ahead = offset + SKEIN_PREFETCH_DISTANCE; ahead < MIN(end + SKEIN_PREFETCH_DISTANCE, limit) && length < SKEIN_PREFETCH_DISTANCE / 2;
             ahead += AERON_CACHE_LINE_LENGTH)
         {
             __builtin_prefetch(term + ahead);

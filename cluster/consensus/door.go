@@ -52,13 +52,13 @@ func (d *door) poll() (work int) {
 	d.reclaim.poll(d.m, d.sessions)
 	// During a transfer what clients have sent stays unread, so that they can still give it to the next leader.
 	if d.sessions == nil && d.m.transfer == nil {
-		work = d.read(func() int64 { return ingressBatch })
+		work = d.read(func(read int) int64 { return int64(ingressBatch - read) })
 	} else if d.sessions != nil && leader.accepting() {
 		limit := leader.ingressLimit()
 		if leader.log.position() < limit {
 			d.sessions.hadRoom = d.m.now
 		}
-		work = d.read(func() int64 { return limit - leader.log.position() })
+		work = d.read(func(int) int64 { return limit - leader.log.position() })
 	}
 	if d.sessions != nil {
 		work += d.sessions.poll()
@@ -68,16 +68,17 @@ func (d *door) poll() (work int) {
 
 // read goes on from the reader that used up the last room, so that floods shut nobody out.
 // One client that cannot be served must not hold up the rest, so each reader stops alone.
-func (d *door) read(room func() int64) (work int) {
+func (d *door) read(room func(read int) int64) (work int) {
 	d.readers = d.readers[:0]
 	for _, inbox := range d.inboxes {
 		d.readers = append(d.readers, inbox.Readers()...)
 	}
-	left := room()
+	left := room(0)
 	for i := 0; i < len(d.readers) && left > 0; i++ {
 		d.turn = (d.turn + 1) % len(d.readers)
 		if read := d.readers[d.turn].Poll(stream.NoLimit, int(min(left, ingressBatch))); read > 0 {
-			work, left = work+read, room()
+			work += read
+			left = room(work)
 		}
 	}
 	if work > 0 && left > 0 {

@@ -167,9 +167,13 @@ func (m *Module) canvassAs(to *peer, logTerm int64) (sent bool) {
 
 func (e *election) isCanvassing(p *peer) bool { return e.m.isRecent(p.claimed) }
 
-// isRecent allows for a peer that canvasses at Java's default interval, and for a lost message or two.
 func (m *Module) isRecent(canvass time.Time) bool {
-	return !canvass.IsZero() && m.now.Sub(canvass) < 3*max(m.cfg.StatusInterval, 100*time.Millisecond)
+	return !canvass.IsZero() && m.now.Sub(canvass) < m.canvassLife()
+}
+
+// canvassLife allows for a peer that canvasses at Java's default interval, and for a lost message or two.
+func (m *Module) canvassLife() time.Duration {
+	return 3 * max(m.cfg.StatusInterval, 100*time.Millisecond)
 }
 
 func (e *election) mayStand() bool {
@@ -186,6 +190,10 @@ func (e *election) mayStand() bool {
 		outdone = outdone || e.isCanvassing(p) && e.own.before(p.claim)
 	}
 	wouldVote := func(p *peer) bool {
+		// A canvass from a backlog may be older than a leader that now serves.
+		if p.claimed.Sub(p.back) < m.canvassLife() {
+			return false
+		}
 		if p.isRecovering() {
 			return e.isCanvassing(p) && !outdone && (allHeard || cfg.Bootstrap && e.own == emptyLog)
 		}

@@ -230,7 +230,7 @@ func (f *follower) report(term, position int64, flags uint8) {
 
 func (f *follower) checkLeader() error {
 	if f.abandoned {
-		return fmt.Errorf("%w: the leader has stepped down", errSuperseded)
+		return errSteppedDown
 	}
 	if f.m.now.Sub(f.heard) > f.m.cfg.HeartbeatTimeout {
 		return errors.New("leader heartbeat timeout")

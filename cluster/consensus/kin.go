@@ -95,8 +95,8 @@ func (k *kin) hear(message []byte, reader *stream.Reader) stream.Action {
 	if from == nil {
 		return stream.Continue
 	}
-	if heard.run != from.pulse.run {
-		k.next = m.now
+	if m.noteWord(from); heard.run != from.pulse.run {
+		k.next, from.back = m.now, time.Time{}
 	}
 	from.pulse, from.pulsed, from.foreign = heard, m.now, time.Time{}
 	if heard.echo == k.run {
@@ -139,6 +139,15 @@ func (m *Module) holdings() holdings {
 // isSilent reports that nothing has been heard for the failover time-out, during all of which this member was listening.
 func (m *Module) isSilent(heard time.Time) bool {
 	return min(m.now.Sub(heard), m.now.Sub(m.awake)) > m.cfg.FailoverTimeout
+}
+
+// noteWord notices the end of a Skein member's silence, whichever side stood still or was cut off.
+// The streams are reliable, so what it said meanwhile arrives then, as if it were news.
+func (m *Module) noteWord(p *peer) {
+	if p.isKin() && m.now.Sub(p.heard) > m.cfg.FailoverTimeout {
+		p.back = m.now
+	}
+	p.heard = m.now
 }
 
 // isKin reports that the peer is a Skein member, or was when it was last heard.

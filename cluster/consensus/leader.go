@@ -108,7 +108,9 @@ func (l *leader) awaitMatch() error {
 	grace := m.now.Add(3 * m.cfg.StatusInterval)
 	return l.lead("the other followers", func() bool {
 		return !m.now.Before(grace) || !slices.ContainsFunc(l.followers, func(f *progress) bool {
-			return !f.peer.claimed.IsZero() && f.peer.claim.position == l.base && !matched(f.peer)
+			p := f.peer
+			deaf := p.isKin() && p.pulse.promised < l.term
+			return !p.claimed.IsZero() && p.claim.position == l.base && !matched(p) && !deaf
 		})
 	})
 }

@@ -49,6 +49,8 @@ type peer struct {
 	// as a Java member does and a Skein member may while it starts.
 	pulse                         pulse
 	pulsed, foreignSince, foreign time.Time
+	// heard is its last word on either stream, and back its first after a silence.
+	heard, back time.Time
 	// answer is a Java member's reply to inquire.
 	answer *holdings
 	// address is its consensus endpoint, on the host that it was last heard from.
@@ -256,6 +258,7 @@ func (ps *peers) hear(message []byte, reader *stream.Reader) stream.Action {
 // noteSpeaker keeps what is worth knowing of a message whoever listens to it.
 func (ps *peers) noteSpeaker(from *peer, template int, image stream.Image) {
 	m := ps.m
+	m.noteWord(from)
 	if m.isSilent(from.pulsed) || from.pulsed.IsZero() {
 		if from.foreign.IsZero() {
 			from.foreignSince = m.now

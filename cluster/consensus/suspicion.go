@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -11,6 +12,9 @@ type suspicion struct {
 	suspects bool
 	// verdict is set once a majority has given the leader up.
 	verdict error
+	// pulsed says that the leader has pulsed as such. A Java leader never does, and is silent while it takes
+	// a snapshot, so only the full heartbeat time-out applies to it.
+	pulsed bool
 	// refusals is the count of refused datagrams as of the leader's word at vouched.
 	refusals int64
 	vouched  time.Time
@@ -19,13 +23,13 @@ type suspicion struct {
 var (
 	errLeaderRefuses = errors.New("the leader's host says that its port is closed")
 	errLeaderSilent  = errors.New("a majority has lost the leader")
+	errSteppedDown   = fmt.Errorf("%w: the leader has stepped down", errSuperseded)
 )
 
 func (f *follower) judgeLeader() {
 	m, leader, heard := f.m, f.leader, f.heard
-	// A Java leader is silent while it takes a snapshot, so only the full heartbeat time-out applies to it.
-	pulses := leader.leads(f.term)
-	if pulses && leader.pulsed.After(heard) {
+	leads := leader.leads(f.term)
+	if f.pulsed = f.pulsed || leads; leads && leader.pulsed.After(heard) {
 		heard = leader.pulsed
 	}
 	var refusals int64
@@ -40,7 +44,9 @@ func (f *follower) judgeLeader() {
 	case f.stopAt != none:
 	case refusals > f.refusals:
 		doubt = errLeaderRefuses
-	case pulses && m.isSilent(heard):
+	case f.pulsed && !leads:
+		doubt = errSteppedDown
+	case f.pulsed && m.isSilent(heard):
 		doubt = errLeaderSilent
 	}
 	f.suspects = doubt != nil

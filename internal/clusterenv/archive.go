@@ -176,11 +176,17 @@ type Replay struct {
 	sub     stream.Subscription
 }
 
+// shortReplay is so little that filling a stream's memory would take longer than the replay. An election waits for one.
+const shortReplay = 1 << 20
+
 // OpenReplay waits for the image of a replay from one position up to another.
 func (a *Archive) OpenReplay(r *routine.Routine, recordingID, from, to int64) (_ *Replay, err error) {
 	uri, err := channel.Parse(a.env.ReplayChannel)
 	if err != nil {
 		return nil, err
+	}
+	if to-from <= shortReplay {
+		uri = uri.WithDefault(channel.Sparse, "true")
 	}
 	params := archiveclient.ReplayParams{Position: from, Length: to - from}
 	p := &Replay{End: to, archive: a}

@@ -151,3 +151,38 @@ func TestALeaderThatComesBackAtOnceDoesNotDelayItsSuccessor(t *testing.T) {
 		require.LessOrEqual(t, gap, 1500*time.Millisecond)
 	})
 }
+
+func TestAReturningLeaderLeavesItsSuccessorAlone(t *testing.T) {
+	for name, strike := range map[string]func(*scene){
+		"partitioned": func(s *scene) { s.split(s.first) },
+		"frozen":      func(s *scene) { s.first.Pause(2 * time.Second) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, 3, defaultTimeouts, func(s *scene) {
+				s.withholdLog(s.others(s.first)...)
+				s.appendOnly(s.first, request{Length: 100})
+				strike(s)
+				s.After(500*time.Millisecond, func() { s.Network.Drop = nil })
+				second := s.awaitLeader(s.first)
+				term := second.status.Term
+				s.pass(time.Duration(s.Rand.Int64N(int64(2 * time.Second))))
+				s.Heal()
+				s.await("every member", s.settled)
+				require.Equal(t, term, s.leader().status.Term)
+			})
+		})
+	}
+}
+
+func TestALeaderThatComesBackToALongRestoreDoesNotDelayItsSuccessor(t *testing.T) {
+	play(t, 3, func(s *setup) { defaultTimeouts(s); s.filterICMP = true }, func(s *scene) {
+		gap := s.gapAfter(func() {
+			s.first.Crash()
+			s.After(200*time.Millisecond, func() {
+				s.first.start()
+				s.first.containers[0].Stall(5 * time.Second)
+			})
+		})
+		require.LessOrEqual(t, gap, 1300*time.Millisecond)
+	})
+}
