@@ -101,13 +101,13 @@ func (e *election) poll() (bool, error) {
 	case Canvass:
 		e.canvass()
 		if e.mayStand() {
-			e.enter(Nominate, e.nominationDelay())
+			e.enter(Nominate, e.backOff())
 		}
 	case Nominate:
 		e.canvass()
 		if !e.mayStand() {
 			e.enter(Canvass, 0)
-		} else if expired {
+		} else if !e.m.now.Before(e.deadline.Add(e.turn())) {
 			e.stand()
 		}
 	case CandidateBallot:
@@ -237,13 +237,21 @@ func (e *election) mustUnseat() bool {
 	return !e.staleLast.IsZero() && e.m.now.Sub(e.staleLast) < timeout && e.staleLast.Sub(e.staleSince) >= timeout
 }
 
-// nominationDelay lets the best placed member go first and at once. After a failed ballot chance decides.
-func (e *election) nominationDelay() time.Duration {
-	m := e.m
-	if e.ballots > 0 {
-		return time.Duration(m.env.Rand.Int64N(int64(m.cfg.ElectionTimeout/2) + 1))
+// backOff lets chance decide who stands after a failed ballot.
+func (e *election) backOff() time.Duration {
+	if e.ballots == 0 {
+		return 0
 	}
-	turns := 0
+	return time.Duration(e.m.env.Rand.Int64N(int64(e.m.cfg.ElectionTimeout/2) + 1))
+}
+
+// turn lets the best placed member go first and at once in the first ballot. It changes as canvasses come in,
+// and one that is about to come counts as better, so that two members seldom take the same turn.
+func (e *election) turn() time.Duration {
+	m, turns := e.m, 0
+	if e.ballots > 0 {
+		return 0
+	}
 	switch m.successor() {
 	case int64(m.cfg.ID):
 		return 0
@@ -252,7 +260,11 @@ func (e *election) nominationDelay() time.Duration {
 		turns = successorTurns
 	}
 	for _, p := range m.peers.all {
-		if e.isCanvassing(p) && (e.own.before(p.claim) || p.claim == e.own && p.ID < m.cfg.ID) {
+		ahead := e.own.before(p.claim) || p.claim == e.own && p.ID < m.cfg.ID
+		if !e.isCanvassing(p) {
+			ahead = m.isLiveKin(p) && p.pulse.is(pulseMayLead) && (p.pulse.is(pulseSuspects) || p.pulse.leader == none)
+		}
+		if ahead {
 			turns++
 		}
 	}

@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,13 +59,15 @@ func TestFailoverIsQuickByDefault(t *testing.T) {
 		}},
 		"stopped": {250 * ms, func(s *scene) { s.first.leave(func() {}) }},
 	} {
-		t.Run(name, func(t *testing.T) {
-			play(t, 3, defaultTimeouts, func(s *scene) {
-				session := s.user.client.SessionID()
-				require.LessOrEqual(t, s.gapAfter(func() { c.strike(s) }), c.bound)
-				require.Equal(t, session, s.user.client.SessionID())
+		for _, members := range []int{3, 5} {
+			t.Run(fmt.Sprint(name, ",members=", members), func(t *testing.T) {
+				play(t, members, defaultTimeouts, func(s *scene) {
+					session := s.user.client.SessionID()
+					require.LessOrEqual(s.t, s.gapAfter(func() { c.strike(s) }), c.bound)
+					require.Equal(s.t, session, s.user.client.SessionID())
+				})
 			})
-		})
+		}
 	}
 }
 
