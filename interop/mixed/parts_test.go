@@ -8,9 +8,11 @@ import (
 
 	"github.com/skein/skein/cgo/aeron"
 	"github.com/skein/skein/cluster"
+	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/codec/clustermsg"
 	"github.com/skein/skein/internal/testenv"
+	"github.com/skein/skein/interop/harness"
 	"github.com/skein/skein/interop/mixed/tally"
 )
 
@@ -28,6 +30,26 @@ func TestMixedPartsEachLeadAndRestore(t *testing.T) {
 	packed := s.pack()
 	s.members[0].kind, s.members[1].kind = javaServiceUnderGo, goServiceUnderJava
 	s.unpack(packed)
+}
+
+func TestClientsDoNotNoticeAHandoverBetweenServicesInOtherProcesses(t *testing.T) {
+	t.Parallel()
+	goServiceUnderGo := func(m *member) []*testenv.Process {
+		return []*testenv.Process{m.startGo("--external-services"), m.startGo("--external-module")}
+	}
+	s := newSite(t, javaServiceUnderGo, goServiceUnderGo)
+	s.start(s.members, patient, harness.Properties{"aeron.cluster.election.timeout": "5s"})
+	for range 4 {
+		from := s.leader()
+		from.awaitCounter("a neutral toggle", clusterenv.CounterNodeToggle, func(counters *aeron.Counters, c aeron.CounterInfo) bool {
+			return counters.CompareAndSet(c.ID, c.RegistrationID, toggleNeutral, clusterenv.TransferToggle+consensus.AnyMember)
+		})
+		s.await("another leader", func(tally.State) bool { return s.leader() != from })
+		s.agree()
+	}
+	require.Zero(t, s.progress().doubts)
+	require.Equal(t, 1, s.progress().sessions)
+	require.NotContains(t, s.members[0].service().Output(), "invalid ack request")
 }
 
 func TestAFailedSnapshotIsAcknowledgedAndNeverUsed(t *testing.T) {

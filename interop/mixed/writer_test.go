@@ -42,6 +42,8 @@ type writer struct {
 type progress struct {
 	state            tally.State
 	leader, sessions int
+	// doubts counts the changes of leader that the client did not hide.
+	doubts int
 	// ended is why the last session did.
 	ended error
 }
@@ -94,7 +96,9 @@ func (w *writer) useSession(ctx context.Context, endpoints string) error {
 	w.update(func() { w.seen.sessions++ })
 	for ctx.Err() == nil {
 		err := w.exchange(ctx, c)
-		if err != nil && !errors.Is(err, client.ErrLeaderChanged) && !errors.Is(err, context.DeadlineExceeded) {
+		if errors.Is(err, client.ErrLeaderChanged) {
+			w.update(func() { w.seen.doubts++ })
+		} else if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 		time.Sleep(20 * time.Millisecond)
