@@ -19,17 +19,23 @@ type errand struct {
 	heartbeat bool
 	// hostKnown holds for loopback, members' hosts and allowed hosts.
 	hostKnown bool
+	// need is nil unless a Skein backup asks.
+	need *clusterenv.Need
 }
 
 // hearErrand reports whether the message was part of an errand.
 func (b *lobby) hearErrand(template int, message []byte, image stream.Image, hostKnown bool) (bool, error) {
 	var (
 		query clustermsg.BackupQuery
+		need  *clusterenv.Need
 		err   error
 	)
 	switch template {
 	case clustermsg.BackupQueryID:
-		_, err = query.Decode(message)
+		var length int
+		if length, err = query.Decode(message); err == nil {
+			need = clusterenv.ReadNeed(message[length:])
+		}
 	case clustermsg.HeartbeatRequestID:
 		var request clustermsg.HeartbeatRequest
 		_, err = request.Decode(message)
@@ -55,7 +61,7 @@ func (b *lobby) hearErrand(template int, message []byte, image stream.Image, hos
 	return true, b.receive(&clustermsg.SessionConnectRequest{
 		CorrelationID: query.CorrelationID, ResponseStreamID: query.ResponseStreamID, Version: query.Version,
 		ResponseChannel: query.ResponseChannel, EncodedCredentials: query.EncodedCredentials,
-	}, image, &errand{heartbeat: template == clustermsg.HeartbeatRequestID, hostKnown: hostKnown})
+	}, image, &errand{heartbeat: template == clustermsg.HeartbeatRequestID, hostKnown: hostKnown, need: need})
 }
 
 // backTo keeps only the port of a stranger's response channel, so that nobody can have this member send
@@ -117,7 +123,7 @@ func (b *lobby) answer(v *visitor) {
 		v.stage, v.hold = leaving, briefHold
 		m.keeper.noteBackup(v)
 		response := m.describeForBackup(v.correlationID)
-		m.errors.Warn(m.now, v.Send(response.Append(nil), binary.LittleEndian.AppendUint64([]byte(clusterenv.ExactCommitTag), uint64(m.keeper.began.UnixNano()))))
+		m.errors.Warn(m.now, v.Send(response.Append(nil), binary.LittleEndian.AppendUint64([]byte(clusterenv.ExactCommitTag), uint64(m.kin.run))))
 	}
 }
 

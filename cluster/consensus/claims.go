@@ -9,7 +9,6 @@ import (
 
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/hostset"
-	"github.com/skein/skein/internal/recordinglog"
 )
 
 const (
@@ -19,11 +18,16 @@ const (
 	noClaim          = math.MaxInt64
 )
 
-// backupClaim starts at the commit position of a backup's last query but one, since a query gives no position.
-// A backup that is further behind than that is replaying, which the archive protects by itself.
+// backupClaim holds the log for a backup.
 type backupClaim struct {
-	from, latest int64
-	heard        time.Time
+	// From is where a Skein backup says that its need begins. Java's gives no position, so for that it is the commit
+	// position of its last query but one. Latest is that of the last query.
+	From   int64 `json:"from"`
+	Latest int64 `json:"latest"`
+	// Renewed is when the backup last asked, having moved on or caught up. So one that is stuck lapses as a silent one does.
+	Renewed time.Time `json:"renewed"`
+	// Serial counts renewals, so that members agree on the latest whatever their clocks say.
+	Serial int64 `json:"serial"`
 }
 
 // isListening allows a Skein member a restart. After that it can start from a snapshot, so it holds nothing back.
@@ -37,19 +41,17 @@ func (k *keeper) needOf(p *peer) int64 {
 	if !k.isListening(p) || need < m.ledger.start {
 		return noClaim
 	}
-	later := 0
-	for _, e := range slices.Backward(m.ledger.terms.Entries()) {
-		if e.Type != recordinglog.Snapshot || e.ServiceID != recordinglog.ModuleID {
-			continue
-		}
-		if e.LogPosition <= need {
-			break
-		}
-		if later++; later > m.cfg.RetainSnapshots+laggardSnapshots {
-			return noClaim
-		}
+	if laggard := len(k.Recent) - 1 - m.cfg.RetainSnapshots - laggardSnapshots; laggard >= 0 && k.Recent[laggard] > need {
+		return noClaim
 	}
 	return need
+}
+
+func (k *keeper) noteSnapshot(position int64) {
+	if len(k.Recent) == 0 || position > k.Recent[len(k.Recent)-1] {
+		older := k.Recent[max(len(k.Recent)-k.m.cfg.RetainSnapshots-laggardSnapshots, 0):]
+		k.Recent, k.unstored = append(slices.Clip(older), position), true
+	}
 }
 
 // floor is the lowest position that anyone may yet ask for, and who that is if an operator should know.
@@ -72,9 +74,9 @@ func (k *keeper) floor() (position int64, reader string) {
 			position = min(position, p.pulse.holds, k.needOf(p))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(k.backups)) {
-		if claim := k.backups[name]; claim.from == position && m.now.Sub(claim.heard) > m.cfg.AbsentReaderTimeout/2 {
-			reader = fmt.Sprintf("the silent backup on %s", name)
+	for _, name := range slices.Sorted(maps.Keys(k.Backups)) {
+		if claim := k.Backups[name]; claim.From == position && k.binds(claim) && m.now.Sub(claim.Renewed) > m.cfg.AbsentReaderTimeout/2 {
+			reader = fmt.Sprintf("the silent or stuck backup on %s", name)
 		}
 	}
 	return position, reader
@@ -94,11 +96,21 @@ func (k *keeper) holds() int64 {
 	if slices.ContainsFunc(k.m.peers.all, k.isJava) {
 		return 0
 	}
-	maps.DeleteFunc(k.backups, func(_ string, claim backupClaim) bool { return k.m.now.Sub(claim.heard) > k.m.cfg.AbsentReaderTimeout })
-	for _, claim := range k.backups {
-		position = min(position, claim.from)
+	// A lapsed claim stays for a while, so that a stuck backup cannot make it anew at once.
+	maps.DeleteFunc(k.Backups, func(_ string, claim backupClaim) bool {
+		return k.m.now.Sub(claim.Renewed)/2 > k.m.cfg.AbsentReaderTimeout
+	})
+	for _, claim := range k.Backups {
+		if k.binds(claim) {
+			position = min(position, claim.From)
+		}
 	}
 	return position
+}
+
+// binds is false of a claim that has lapsed, or that comes too late for this member's log.
+func (k *keeper) binds(claim backupClaim) bool {
+	return k.m.now.Sub(claim.Renewed) <= k.m.cfg.AbsentReaderTimeout && (claim.From == 0 || claim.From >= k.m.ledger.start)
 }
 
 // noteBackup knows a backup by its host, since its port may change. A member that inquires is none.
@@ -108,12 +120,28 @@ func (k *keeper) noteBackup(v *visitor) {
 	if slices.ContainsFunc(m.peers.all, func(p *peer) bool { return p.Consensus == asked.Get(channel.Endpoint) }) {
 		return
 	}
-	claim, known := k.backups[name]
-	if !known {
-		claim.latest = m.ledger.start
+	need := v.errand.need
+	if need != nil {
+		name = fmt.Sprintf("%s (%08x)", name, need.ID)
 	}
-	if known || len(k.backups) < maxBackups {
-		k.backups[name] = backupClaim{from: claim.latest, latest: m.applier.position, heard: m.now}
+	old, known := k.Backups[name]
+	claim := backupClaim{From: old.Latest, Latest: m.applier.position, Renewed: m.now, Serial: old.Serial + 1}
+	if need != nil {
+		claim.From = need.From
+	} else if claim.From < m.ledger.start {
+		claim.From = 0
+	}
+	// A backup that has everything still names a position up to two term buffers back.
+	if !known || need == nil || claim.From != old.From || claim.Latest-claim.From <= 2*int64(m.ledger.shape.termLength) {
+		k.takeClaim(name, claim)
+	}
+}
+
+// takeClaim stores a mere renewal only now and then, since an older one holds no less.
+func (k *keeper) takeClaim(name string, claim backupClaim) {
+	if old, known := k.Backups[name]; known || len(k.Backups) < maxBackups {
+		k.Backups[name] = claim
+		k.unstored = k.unstored || !known || claim.From < old.From || k.m.now.Sub(k.stored) > k.m.cfg.AbsentReaderTimeout/100
 	}
 }
 

@@ -1,13 +1,13 @@
 package consensus
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/skein/skein/internal/archiveclient"
@@ -17,59 +17,97 @@ import (
 	"github.com/skein/skein/internal/routine"
 )
 
-const (
-	// condemnedName lists recording ids, one to a line. The archive may hold others' recordings too, so only
-	// those that are listed here, and that recording.log does not name, are ever deleted.
-	condemnedName = "skein-condemned.txt"
-	keeperPace    = 250 * time.Millisecond
-)
+const keeperPace = 250 * time.Millisecond
 
-// keeper deletes what nobody needs: snapshots beyond those to be retained, the log before them, and unfinished copies.
+// keeper deletes what nobody needs: snapshots beyond those to be retained, the log before them, and whatever was left unfinished.
+// The archive may hold others' recordings too, so it deletes only those that are condemned, or retired in recording.log.
 type keeper struct {
-	m         *Module
-	routine   *routine.Routine
-	began     time.Time
-	condemned []int64
-	// backups holds a claim for each that has asked this member.
-	backups map[string]backupClaim
+	m       *Module
+	routine *routine.Routine
+	began   time.Time
+
+	memo
+	// unstored says that memo has changed since stored.
+	unstored bool
+	stored   time.Time
+
+	// attempts counts the occasions on which a recording may have been left without a name. The last survey covered
+	// surveyedAttempts of them, and came when the log was surveyedLog.
+	attempts, surveyedAttempts int
+	surveyedLog                int64
 	// triedFloor is the floor as of the last look at the log.
 	triedFloor int64
+	// tidy says that no purge can have stopped between moving the log's start and deleting the segments.
+	tidy bool
+}
+
+// memo is what the keeper must know after a crash.
+type memo struct {
+	clusterenv.Ownership
+	// Unsurveyed is the lowest recording id that may be a stray, or none before the first survey.
+	Unsurveyed int64 `json:"unsurveyed"`
+	// Expected has the fingerprints of the recordings that are being copied from a peer.
+	Expected []int64 `json:"expected,omitempty"`
+	// Condemned recordings are deleted once recording.log does not name them.
+	Condemned []int64 `json:"condemned,omitempty"`
+	// Recent has the positions of the last few snapshots, retained or not.
+	Recent  []int64                `json:"recent,omitempty"`
+	Backups map[string]backupClaim `json:"backups,omitempty"`
 }
 
 func openKeeper(m *Module) (*keeper, error) {
-	k := &keeper{m: m, began: m.env.Now(), backups: map[string]backupClaim{}}
-	path := filepath.Join(m.env.Dir, condemnedName)
+	k := &keeper{m: m, began: m.env.Now(), attempts: 1, memo: memo{Unsurveyed: none}}
+	path := filepath.Join(m.env.Dir, clusterenv.RetentionName)
 	text, err := disk.ReadFile(m.env.Disk, path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		k.Owner, k.unstored = strconv.FormatUint(m.env.Rand.Uint64(), 36), true
+	} else if err != nil {
 		return nil, err
+	} else if err := json.Unmarshal(text, &k.memo); err != nil {
+		return nil, fmt.Errorf("%s is damaged, and may be deleted: %w", path, err)
 	}
-	for field := range strings.FieldsSeq(string(text)) {
-		id, err := strconv.ParseInt(field, 10, 64)
-		if err != nil {
-			return nil, fmt.Errorf("%s is damaged, and may be deleted: %w", path, err)
-		}
-		k.condemned = append(k.condemned, id)
+	if k.Backups == nil {
+		k.Backups = map[string]backupClaim{}
 	}
 	k.routine = routine.Start(k.run)
 	return k, nil
 }
 
+// recover comes before anything is recorded.
+func (k *keeper) recover(r *routine.Routine) error {
+	m := k.m
+	m.archive.Ownership, m.ledger.keeper = k.Ownership, k
+	// These were about to lose their names, and the crash has spared them.
+	before := len(k.Condemned)
+	k.Condemned = slices.DeleteFunc(k.Condemned, m.ledger.terms.Names)
+	k.unstored = k.unstored || len(k.Condemned) < before
+	return k.report(errors.Join(k.survey(r), k.store(r)))
+}
+
 func (k *keeper) run(r *routine.Routine) error {
-	hasWork := func() bool { return k.m.cfg.RetainSnapshots > 0 || len(k.condemned) > 0 }
+	m := k.m
+	// A log that is being made has no name yet.
+	surveyDue := func() bool {
+		log := m.ledger.recordingID
+		return (k.attempts > k.surveyedAttempts || log != k.surveyedLog) && log != none && log == m.ledger.terms.RecordingID() && !m.state.snapshotDue
+	}
+	hasWork := func() bool {
+		return m.cfg.RetainSnapshots > 0 || k.unstored || len(k.Condemned)+len(m.ledger.terms.Retired()) > 0 || surveyDue()
+	}
 	for {
-		if err := r.Until("something to delete", routine.Forever, hasWork); err != nil {
-			return err
-		}
-		// On a full disk the list cannot be stored, which must not keep room from being made.
-		err := k.sweep(r)
-		if k.m.cfg.RetainSnapshots > 0 {
-			err = errors.Join(err, k.purge(r))
+		err := r.Until("something to delete", routine.Forever, hasWork)
+		if err == nil && surveyDue() {
+			err = k.survey(r)
 		}
 		if isFinal(err) {
 			return err
 		}
-		if err != nil {
-			k.m.errors.Warn(k.m.now, fmt.Errorf("retention: %w", err))
+		// On a full disk the memo cannot be stored, which must not keep room from being made.
+		if err = errors.Join(err, k.sweep(r), k.store(r)); m.cfg.RetainSnapshots > 0 && !isFinal(err) {
+			err = errors.Join(err, k.purge(r))
+		}
+		if err := k.report(err); err != nil {
+			return err
 		}
 		if err := r.Sleep(keeperPace); err != nil {
 			return err
@@ -77,59 +115,89 @@ func (k *keeper) run(r *routine.Routine) error {
 	}
 }
 
-// condemn comes before a recording loses its name, or while it has none yet, so that no crash can leak it.
+// report returns only an error that is final.
+func (k *keeper) report(err error) error {
+	if err == nil || isFinal(err) {
+		return err
+	}
+	k.m.errors.Warn(k.m.now, fmt.Errorf("retention: %w", err))
+	return nil
+}
+
+// condemn comes before a recording loses its name, so that no crash can leak it.
 func (k *keeper) condemn(r *routine.Routine, ids ...int64) error {
-	k.add(ids)
-	return r.Delegate(k.m.clerk, k.storing())
-}
-
-// retire takes a set's name away, which leaves it to the next sweep.
-func (k *keeper) retire(set recordinglog.SnapshotSet) {
-	k.add(set.Recordings())
-	k.m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
-}
-
-func (k *keeper) add(ids []int64) {
 	for _, id := range ids {
-		if id != none && !slices.Contains(k.condemned, id) {
-			k.condemned = append(k.condemned, id)
+		k.add(id)
+	}
+	// Another routine may be storing them at this moment, and fail.
+	k.unstored = true
+	return k.store(r)
+}
+
+func (k *keeper) add(id int64) {
+	if id != none && !slices.Contains(k.Condemned, id) {
+		k.Condemned, k.unstored = append(k.Condemned, id), true
+	}
+}
+
+func (k *keeper) store(r *routine.Routine) error {
+	if !k.unstored {
+		return nil
+	}
+	text, err := json.Marshal(&k.memo)
+	if env := k.m.env; err == nil {
+		k.unstored, k.stored = false, k.m.now
+		err = r.Delegate(k.m.clerk, func() error {
+			return disk.WriteAtomic(env.Disk, filepath.Join(env.Dir, clusterenv.RetentionName), text)
+		})
+	}
+	k.unstored = k.unstored || err != nil
+	return err
+}
+
+// list names a set durably. It takes the place of any other at its position.
+func (k *keeper) list(r *routine.Routine, set recordinglog.SnapshotSet) error {
+	m := k.m
+	var replaced []int64
+	for e := range m.ledger.terms.SnapshotsAt(set.TermID, set.LogPosition) {
+		if !e.Invalid || e.Retired {
+			replaced = append(replaced, e.RecordingID)
 		}
 	}
-}
-
-// storing returns a task that stores the list as it is now.
-func (k *keeper) storing() func() error {
-	var text []byte
-	for _, id := range k.condemned {
-		text = append(strconv.AppendInt(text, id, 10), '\n')
+	if len(replaced) > 0 {
+		if err := k.report(k.condemn(r, replaced...)); err != nil {
+			return err
+		}
 	}
-	env := k.m.env
-	return func() error { return disk.WriteAtomic(env.Disk, filepath.Join(env.Dir, condemnedName), text) }
+	if err := m.ledger.terms.AppendSnapshots(set); err != nil {
+		return err
+	}
+	k.noteSnapshot(set.LogPosition)
+	return m.ledger.awaitTermsStored(r)
 }
 
 // sweep leaves a recording that is still being read or written for next time.
 func (k *keeper) sweep(r *routine.Routine) error {
-	m, before := k.m, len(k.condemned)
-	for _, id := range slices.Clone(k.condemned) {
+	m, log := k.m, k.m.ledger
+	for _, id := range slices.Concat(log.terms.Retired(), k.Condemned) {
 		// What the list in memory has dropped, the one on disk may still name.
-		if err := m.ledger.awaitTermsStored(r); err != nil {
+		if err := log.awaitTermsStored(r); err != nil {
 			return err
 		}
-		named := slices.ContainsFunc(m.ledger.terms.Entries(), func(e recordinglog.Entry) bool { return e.RecordingID == id && !e.Invalid })
-		if !named && id != m.ledger.recordingID {
+		if !log.terms.Names(id) && id != log.recordingID {
 			_, err := clusterenv.Result(r, m.archive.PurgeRecording(id))
 			if unlessRefused(err) != nil {
 				return err
 			} else if err != nil && !errors.Is(err, archiveclient.CodeUnknownRecording) {
 				continue
 			}
+			if i := slices.Index(k.Condemned, id); i >= 0 {
+				k.Condemned, k.unstored = slices.Delete(k.Condemned, i, i+1), true
+			}
 		}
-		k.condemned = slices.DeleteFunc(k.condemned, func(other int64) bool { return other == id })
+		log.terms.Forget(id)
 	}
-	if len(k.condemned) == before {
-		return nil
-	}
-	return r.Delegate(m.clerk, k.storing())
+	return nil
 }
 
 func (k *keeper) purge(r *routine.Routine) error {
@@ -140,10 +208,11 @@ func (k *keeper) purge(r *routine.Routine) error {
 			oldest = set.LogPosition
 			continue
 		}
-		if err := k.condemn(r, set.Recordings()...); isFinal(err) {
+		// One at a time, so that a long backlog never holds up the loop.
+		m.ledger.terms.RetireSnapshots(set.TermID, set.LogPosition)
+		if err := k.sweep(r); err != nil {
 			return err
 		}
-		k.retire(set)
 	}
 	if count < m.cfg.RetainSnapshots {
 		return nil
@@ -157,6 +226,12 @@ func (k *keeper) purge(r *routine.Routine) error {
 
 func (k *keeper) purgeLog(r *routine.Routine, oldestSnapshot int64) error {
 	m, log := k.m, k.m.ledger
+	if !k.tidy && log.recordingID != none {
+		if _, err := clusterenv.Result(r, m.archive.DeleteDetachedSegments(log.recordingID)); err != nil {
+			return err
+		}
+		k.tidy = true
+	}
 	floor, reader := k.floor()
 	if floor < oldestSnapshot && reader != "" {
 		m.errors.Warn(m.now, fmt.Errorf("the log is not purged while %s may need it; that lapses after skein.retain.absent (%v) of silence",
@@ -169,12 +244,14 @@ func (k *keeper) purgeLog(r *routine.Routine, oldestSnapshot int64) error {
 	if err != nil {
 		return err
 	}
+	log.start = max(log.start, recording.StartPosition)
 	if start := recording.SegmentBase(floor); start > recording.StartPosition {
 		// The archive refuses while someone replays that part, which must not be a follower that has been given up on.
 		if m.leader != nil {
 			m.leader.stopCatchupsBefore(start)
 		}
 		if _, err := clusterenv.Result(r, m.archive.PurgeSegments(recording.ID, start)); err != nil {
+			k.tidy = false
 			return unlessRefused(err)
 		}
 		log.start = max(log.start, start)

@@ -25,6 +25,7 @@ type ledger struct {
 	archive *clusterenv.Archive
 	cfg     *settings
 	terms   *recordinglog.Log
+	keeper  *keeper
 
 	// recordingID is none until something is first recorded. Until then term is only in memory.
 	recordingID    int64
@@ -198,12 +199,12 @@ func (l *ledger) awaitTermsStored(r *routine.Routine) error {
 // record extends the log from a live stream that is at its end. Nothing may be acknowledged until it returns.
 func (l *ledger) record(r *routine.Routine, channel string, source archiveclient.Source, sessionID int32, s shape, gone func() bool) error {
 	if l.recordingID != none && s != l.shape {
-		if err := l.reshape(s); err != nil {
+		if err := l.reshape(r, s); err != nil {
 			return err
 		}
 	}
 	if l.recordingID == none {
-		l.recording = l.archive.Watch(l.archive.StartRecording(channel, l.env.LogStream, source, true))
+		l.recording = l.archive.Watch(l.archive.StartRecording(l.archive.Own(channel), l.env.LogStream, source, true))
 	} else {
 		l.recording = l.archive.Watch(l.archive.ExtendRecording(l.recordingID, channel, l.env.LogStream, source, true))
 	}
@@ -216,9 +217,12 @@ func (l *ledger) record(r *routine.Routine, channel string, source archiveclient
 }
 
 // reshape starts again when this member once began an empty log under other settings than the leader's.
-func (l *ledger) reshape(s shape) (err error) {
+func (l *ledger) reshape(r *routine.Routine, s shape) (err error) {
 	if l.end > 0 || l.origin.term != none {
 		return fatal(fmt.Errorf("the leader's log has %+v, but this member's has %+v: they are not of one cluster", s, l.shape))
+	}
+	if err := l.keeper.condemn(r, l.recordingID); err != nil {
+		return err
 	}
 	l.recordingID = none
 	if err := errors.Join(l.terms.Close(), l.env.Disk.Remove(filepath.Join(l.env.Dir, recordinglog.Name))); err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/skein/skein/internal/channel"
 	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/frame"
-	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/routine"
 	"github.com/skein/skein/internal/stream"
 )
@@ -30,6 +29,8 @@ type damage struct {
 	// met is when a replay last met it.
 	met, retryAfter time.Time
 	failures        int
+	// supplied is when part of a mend or of a snapshot last came from a peer.
+	supplied time.Time
 }
 
 // noticeDamage takes the archive's latest finding.
@@ -58,11 +59,13 @@ func (m *Module) canMend() bool {
 	return m.damage.position != none && len(m.peers.all) > 0
 }
 
-// awaitMending does not count the time for which all the others are down.
+// awaitMending counts only time without progress, and not that for which all the others are down.
 func (m *Module) awaitMending(r *routine.Routine, cause error) error {
 	m.errors.Record(m.now, cause)
-	for waited := time.Duration(0); m.damage.position != none; {
-		if slices.ContainsFunc(m.peers.all, func(p *peer) bool { return !p.isKin() || m.isLiveKin(p) }) {
+	for waited, supplied := time.Duration(0), m.damage.supplied; m.damage.position != none; {
+		if !m.damage.supplied.Equal(supplied) {
+			waited, supplied = 0, m.damage.supplied
+		} else if slices.ContainsFunc(m.peers.all, func(p *peer) bool { return !p.isKin() || m.isLiveKin(p) }) {
 			waited += m.cfg.StatusInterval
 		}
 		if waited > mendPatience {
@@ -87,8 +90,7 @@ func (m *Module) retireDamagedSnapshot(recordingID int64) {
 			// It may be the only copy, so an operator gets to see it.
 			m.ledger.terms.InvalidateSnapshots(set.TermID, set.LogPosition)
 		} else {
-			m.keeper.retire(set)
-			host.Go(m.clerk, m.keeper.storing())
+			m.ledger.terms.RetireSnapshots(set.TermID, set.LogPosition)
 		}
 		if !m.recovered {
 			m.fail(ErrReload)
@@ -214,7 +216,7 @@ func (m *Module) overwrite(r *routine.Routine, s *source, recordingID, from, to 
 		if err != nil {
 			return from, err
 		}
-		from += int64(read)
+		from, m.damage.supplied = from+int64(read), m.now
 	}
 	return from, nil
 }

@@ -30,6 +30,9 @@ func (m *Module) recover(r *routine.Routine) (err error) {
 	if err := m.ledger.recover(r, plan); err != nil {
 		return err
 	}
+	if err := m.keeper.recover(r); err != nil {
+		return err
+	}
 	m.voter.recover(m.ledger.term)
 	m.joinTerm(m.ledger.term, none)
 	m.peers = newPeers(m)
@@ -107,10 +110,7 @@ func (m *Module) fallBack(r *routine.Routine, set *recordinglog.SnapshotSet, cau
 	if err := r.Delegate(m.clerk, func() error { return votefile.MarkRecovering(m.env.Disk, m.env.Dir) }); err != nil {
 		return err
 	}
-	if err := m.keeper.condemn(r, set.Recordings()...); err != nil {
-		return err
-	}
-	m.keeper.retire(*set)
+	m.ledger.terms.RetireSnapshots(set.TermID, set.LogPosition)
 	return ErrReload
 }
 

@@ -42,7 +42,7 @@ func (f *follower) checkReach(afterFailure bool) error {
 	if f.leader.isKin() {
 		start = f.leader.pulse.logStart
 	}
-	if m.ledger.end == 0 && f.terms.LogPosition > 0 || afterFailure && !f.leader.isKin() {
+	if (m.ledger.end == 0 || m.ledger.recordingID == none) && f.terms.LogPosition > 0 || afterFailure && !f.leader.isKin() {
 		s, err := m.openSource(f.leader)
 		if err != nil {
 			return err
@@ -52,7 +52,9 @@ func (f *follower) checkReach(afterFailure bool) error {
 		if err != nil {
 			return fmt.Errorf("member %d's archive: %w", f.leader.ID, err)
 		}
-		start = log.StartPosition
+		if start = log.StartPosition; m.ledger.recordingID == none && start <= m.ledger.end {
+			return m.keeper.expect(f.r, log)
+		}
 	}
 	if start > m.ledger.end {
 		return &behindError{f.leader, start - 1}
@@ -96,6 +98,9 @@ func (m *Module) rescue(r *routine.Routine, cause error) error {
 				return err
 			}
 			m.errors.Warn(m.now, err)
+			if renewed := m.damage.supplied.Add(strandedPatience); renewed.After(giveUp) {
+				giveUp = renewed
+			}
 		}
 		if err := r.Sleep(m.cfg.StatusInterval); err != nil {
 			return err
@@ -145,7 +150,7 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 		}
 	}()
 	m.kin.announce()
-	if err := m.keeper.sweep(r); err != nil {
+	if err := errors.Join(m.keeper.survey(r), m.keeper.sweep(r)); err != nil {
 		return err
 	}
 	s, err := m.openSource(from)
@@ -172,6 +177,9 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 		}
 		m.staged.ToFetch += original.StopPosition - original.StartPosition
 	}
+	if err := m.keeper.expect(r, originals...); err != nil {
+		return err
+	}
 	m.log.Info("fetching a snapshot", "from", from.ID, "position", set.LogPosition, "bytes", m.staged.ToFetch)
 	for i := range originals {
 		if ids[i], err = m.fetch(r, from, &originals[i]); err != nil {
@@ -182,8 +190,8 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 	set.Module, set.Services = ids[0], ids[1:1+len(set.Services)]
 	if whole {
 		err = m.adopt(r, set, ids[len(ids)-1])
-	} else if err = m.ledger.terms.AppendSnapshots(set); err == nil {
-		err = m.ledger.awaitTermsStored(r)
+	} else {
+		err = m.keeper.list(r, set)
 	}
 	return cmp.Or(fatal(err), ErrReload)
 }
@@ -191,23 +199,17 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 // fetch copies a recording up to its stop position, and returns the id of the copy.
 func (m *Module) fetch(r *routine.Routine, from *peer, original *archiveclient.Recording) (int64, error) {
 	c := startCopy(m.archive, m.env, original.ID, from.archiveChannel(), m.copyParams(from, original.StopPosition))
-	err := r.Await("the copy to begin", routine.Forever, func() (bool, error) {
-		_, ended, err := c.progress()
-		return ended || c.RecordingID != none, err
-	})
-	if c.RecordingID != none {
-		err = errors.Join(err, m.keeper.condemn(r, c.RecordingID))
-	}
 	before, nextReport := m.staged.Fetched, m.now.Add(progressInterval)
-	if err == nil {
-		err = c.await(r, original.StartPosition, m.cfg.joinTimeout(), func(position int64) error {
-			if m.staged.Fetched = before + position - original.StartPosition; m.now.After(nextReport) {
-				nextReport = m.now.Add(progressInterval)
-				m.log.Info("fetching a snapshot", "from", from.ID, "fetched", m.staged.Fetched, "bytes", m.staged.ToFetch)
-			}
-			return nil
-		})
-	}
+	err := c.await(r, original.StartPosition, m.cfg.joinTimeout(), func(position int64) error {
+		if fetched := before + position - original.StartPosition; fetched > m.staged.Fetched {
+			m.staged.Fetched, m.damage.supplied = fetched, m.now
+		}
+		if m.now.After(nextReport) {
+			nextReport = m.now.Add(progressInterval)
+			m.log.Info("fetching a snapshot", "from", from.ID, "fetched", m.staged.Fetched, "bytes", m.staged.ToFetch)
+		}
+		return nil
+	})
 	if err = errors.Join(err, c.stop(r)); err != nil {
 		return none, err
 	}
@@ -225,7 +227,7 @@ func (m *Module) adopt(r *routine.Routine, set recordinglog.SnapshotSet, logID i
 	m.adopting = true
 	old := []int64{m.ledger.recordingID}
 	for _, e := range m.ledger.terms.Entries() {
-		if e.Type == recordinglog.Snapshot && !e.Invalid {
+		if e.Type == recordinglog.Snapshot && (!e.Invalid || e.Retired) {
 			old = append(old, e.RecordingID)
 		}
 	}

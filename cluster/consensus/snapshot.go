@@ -36,10 +36,7 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		})
 	}
 	if err == nil {
-		err = m.ledger.terms.AppendSnapshots(set)
-	}
-	if err == nil {
-		err = m.ledger.awaitTermsStored(r)
+		err = m.keeper.list(r, set)
 	}
 	switch {
 	case isFinal(err):
@@ -57,6 +54,7 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		m.log.Info("snapshot taken", "position", position)
 	}
 	state.snapshotDue = false
+	m.keeper.attempts++
 	m.counters.state.Set(moduleActive)
 	return nil
 }

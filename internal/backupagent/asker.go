@@ -81,7 +81,7 @@ func (k *asker) ask() (*answer, error) {
 		CorrelationID: k.correlationID, ResponseStreamID: a.env.ConsensusStream, Version: protocolVersion, LogPosition: none,
 		ResponseChannel: []byte(a.cfg.Answers.String()), EncodedCredentials: a.cfg.Credentials.Encoded(),
 	}
-	k.unsent = query.Append(nil)
+	k.unsent = a.store.need().Append(query.Append(nil))
 	if len(k.unsent) > k.pub.Info().MaxMessageLength {
 		return nil, final(fmt.Errorf("the credentials make a query of %d bytes, but the limit is %d", len(k.unsent), k.pub.Info().MaxMessageLength))
 	}

@@ -3,7 +3,7 @@ package backupagent
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"hash/crc32"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/backupdir"
@@ -69,6 +69,15 @@ func (s *store) committed() int64 {
 	return s.noted.Committed(s.end)
 }
 
+// need reaches back a whole term buffer, since resuming compares the last entry, which may lie in the one before.
+func (s *store) need() clusterenv.Need {
+	need := clusterenv.Need{ID: crc32.ChecksumIEEE([]byte(s.a.env.Dir))}
+	if committed := s.committed(); committed != none {
+		need.From = s.bufferStart(committed - int64(s.log.TermLength))
+	}
+	return need
+}
+
 func (s *store) latestSnapshot() int64 {
 	if set, ok := s.terms.LatestSnapshots(0); ok {
 		return set.LogPosition
@@ -115,7 +124,7 @@ func (s *store) walk(from, to int64, visit func(frame.Frame)) error {
 	}
 	// A slice at a time, so that closing never waits for a long log.
 	for from < to {
-		start, stop := from, min((from|int64(log.TermLength-1))+1, to)
+		start, stop := from, min(frame.TermEnd(from, log.TermLength), to)
 		if err := s.a.r.Delegate(s.worker, func() error {
 			_, err := dir.Walk(layout, start, stop, func(_ int64, f frame.Frame) bool { visit(f); return true })
 			return err
@@ -160,7 +169,7 @@ func (s *store) sweep() error {
 		}
 		for _, recording := range call.Recordings() {
 			next = recording.ID + 1
-			if slices.ContainsFunc(s.terms.Entries(), func(e recordinglog.Entry) bool { return e.RecordingID == recording.ID }) {
+			if s.terms.Names(recording.ID) {
 				continue
 			}
 			if _, err = s.stop(recording.ID); err == nil {

@@ -18,6 +18,7 @@ const ArchiveTimeout = 30 * time.Second
 // Archive is a session with the member's own archive, for use from routines. Its owner polls it.
 type Archive struct {
 	*archiveclient.Client
+	Ownership
 	env *Env
 	// watches holds the requests that can still fail or signal after their answer, by correlation id.
 	watches map[int64]*Watch

@@ -43,6 +43,8 @@ type Entry struct {
 	ServiceID int32
 	Type      Type
 	Invalid   bool
+	// Retired marks an invalid snapshot whose recording is to be deleted. One that a tool invalidates is kept.
+	Retired bool
 	// Endpoint names the archive that holds a standby snapshot.
 	Endpoint string
 
@@ -54,8 +56,10 @@ const (
 	serviceIDOffset   = 40
 	typeOffset        = 44
 	endpointOffset    = 48
-	alignment         = 64
-	maxEntryLength    = 4096
+	// A retired entry has the complement of its recording id here, where Java may leave bytes of another entry.
+	retiredOffset  = 48
+	alignment      = 64
+	maxEntryLength = 4096
 
 	invalidFlag = 1 << 31
 	removedType = 1<<32 - 1
@@ -81,6 +85,9 @@ func (e *Entry) encode() []byte {
 	}
 	le.PutUint32(data[serviceIDOffset:], uint32(e.ServiceID))
 	le.PutUint32(data[typeOffset:], e.typeField())
+	if e.Retired {
+		le.PutUint64(data[retiredOffset:], uint64(^e.RecordingID))
+	}
 	return data
 }
 
@@ -94,41 +101,51 @@ func compare(a, b Entry) int {
 	return cmp.Or(order, cmp.Compare(a.offset, b.offset))
 }
 
-// parse returns the entries in file order, and the length of the part that a power cut has left whole.
-// That part ends at a short entry, or at zeros, which no real entry can be mistaken for.
-func parse(data []byte) (entries []Entry, end int64, err error) {
-	for rest := data; len(rest) >= alignment && [alignment]byte(rest) != [alignment]byte{}; rest = data[end:] {
+// contents is the part of a file that a power cut has left whole.
+type contents struct {
+	entries []Entry
+	// vacant holds the offsets of removed entries.
+	vacant []int64
+	end    int64
+}
+
+// parse keeps file order. It stops at a short entry, or at zeros, which no real entry can be mistaken for.
+func parse(data []byte) (c contents, err error) {
+	for rest := data; len(rest) >= alignment && [alignment]byte(rest) != [alignment]byte{}; rest = data[c.end:] {
 		field := func(i int) int64 { return int64(le.Uint64(rest[8*i:])) }
 		typeField := le.Uint32(rest[typeOffset:])
 		e := Entry{
 			RecordingID: field(0), TermID: field(1), TermBase: field(2), LogPosition: field(3), Timestamp: field(4),
 			ServiceID: int32(le.Uint32(rest[serviceIDOffset:])),
-			Type:      Type(typeField &^ invalidFlag), Invalid: typeField&invalidFlag != 0, offset: end,
+			Type:      Type(typeField &^ invalidFlag), Invalid: typeField&invalidFlag != 0, offset: c.end,
 		}
 		length := alignment
 		switch {
 		case typeField == removedType:
-			end += alignment
+			c.vacant = append(c.vacant, c.end)
+			c.end += alignment
 			continue
 		case e.Type == StandbySnapshot:
 			const textOffset = endpointOffset + 4
 			textEnd := textOffset + int(le.Uint32(rest[endpointOffset:]))
 			if textEnd > maxEntryLength {
-				return nil, 0, fmt.Errorf("the entry at byte %d is %d bytes long", end, textEnd)
+				return c, fmt.Errorf("the entry at byte %d is %d bytes long", c.end, textEnd)
 			}
 			if length = (textEnd + alignment - 1) &^ (alignment - 1); length > len(rest) {
-				return entries, end, nil
+				return c, nil
 			}
 			e.Endpoint = string(rest[textOffset:textEnd])
+		case e.Type == Snapshot:
+			e.Retired = e.Invalid && e.RecordingID >= 0 && field(retiredOffset/8) == ^e.RecordingID
 		case e.Type > StandbySnapshot:
-			return nil, 0, fmt.Errorf("the entry at byte %d has the unknown type %d", end, e.Type)
+			return c, fmt.Errorf("the entry at byte %d has the unknown type %d", c.end, e.Type)
 		case e.Type == Term && e.ServiceID != None && len(rest) == alignment:
-			return entries, end, nil
+			return c, nil
 		case e.Type == Term && e.ServiceID != None:
-			return nil, 0, fmt.Errorf("the term at byte %d has the service id %d", end, e.ServiceID)
+			return c, fmt.Errorf("the term at byte %d has the service id %d", c.end, e.ServiceID)
 		}
-		entries = append(entries, e)
-		end += int64(length)
+		c.entries = append(c.entries, e)
+		c.end += int64(length)
 	}
-	return entries, end, nil
+	return c, nil
 }

@@ -40,10 +40,9 @@ func (l *Log) putSnapshot(set SnapshotSet, serviceID int32, recordingID int64) {
 		RecordingID: recordingID, TermID: set.TermID, TermBase: set.TermBase, LogPosition: set.LogPosition,
 		Timestamp: set.Timestamp, ServiceID: serviceID, Type: Snapshot,
 	}
-	entries := l.ofTerm(set.TermID)
-	for i, old := range slices.Backward(entries) {
-		if e.offset = old.offset; compare(e, old) == 0 {
-			entries[i], l.spent = e, 0
+	for old := range l.SnapshotsAt(set.TermID, set.LogPosition) {
+		if e.offset = old.offset; compare(e, *old) == 0 {
+			*old, l.spent = e, 0
 			l.write(e.offset, e.encode())
 			return
 		}
@@ -51,20 +50,85 @@ func (l *Log) putSnapshot(set SnapshotSet, serviceID int32, recordingID int64) {
 	l.insert(e)
 }
 
-// InvalidateSnapshots retires the set at one position, module first, and reports whether there was any of it.
+// SnapshotsAt yields the entries at one position, valid or not, the module's first. They are read-only.
+func (l *Log) SnapshotsAt(termID, logPosition int64) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		entries := l.ofTerm(termID)
+		for i := len(entries) - 1; i >= 0; i-- {
+			if e := &entries[i]; e.Type == Snapshot && (e.LogPosition < logPosition || e.LogPosition == logPosition && !yield(e)) {
+				return
+			}
+		}
+	}
+}
+
+// InvalidateSnapshots takes the set at one position out of use, module first, and reports whether there was any of it.
 func (l *Log) InvalidateSnapshots(termID, logPosition int64) bool {
-	entries, changed := l.ofTerm(termID), false
-	for i, e := range slices.Backward(entries) {
-		if e.isSnapshot() && e.LogPosition == logPosition {
+	return l.invalidateSet(termID, logPosition, false)
+}
+
+// RetireSnapshots is InvalidateSnapshots for a set whose recordings are to be deleted. It needs no room on the disk.
+func (l *Log) RetireSnapshots(termID, logPosition int64) { l.invalidateSet(termID, logPosition, true) }
+
+func (l *Log) invalidateSet(termID, logPosition int64, retire bool) (changed bool) {
+	for e := range l.SnapshotsAt(termID, logPosition) {
+		if !e.Invalid {
 			changed = true
-			l.invalidate(&entries[i])
-			if e.ServiceID == ModuleID {
+			if l.invalidate(e, retire); e.ServiceID == ModuleID {
 				l.commit()
 			}
 		}
 	}
 	l.commit()
 	return changed
+}
+
+// retireHalfSets finishes with services' entries that a crash left without their module's, and finds what is retired.
+func (l *Log) retireHalfSets() {
+	var module *Entry
+	for i := len(l.entries) - 1; i >= 0; i-- {
+		e := &l.entries[i]
+		if e.Type != Snapshot {
+			continue
+		}
+		if e.Retired {
+			l.retired = append(l.retired, e.RecordingID)
+		}
+		if module != nil && (module.TermID != e.TermID || module.LogPosition != e.LogPosition) {
+			module = nil
+		}
+		if e.ServiceID == ModuleID && (module == nil || module.Invalid) {
+			module = e
+		} else if !e.Invalid && (module == nil || module.Invalid) {
+			l.invalidate(e, module == nil || module.Retired)
+		}
+	}
+}
+
+// Retired lists the recordings that have been retired and not forgotten. It is valid until the next change.
+func (l *Log) Retired() []int64 { return l.retired }
+
+// Forget removes the retired entries of a recording.
+func (l *Log) Forget(recordingID int64) {
+	l.retired = slices.DeleteFunc(l.retired, func(id int64) bool { return id == recordingID })
+	for i := len(l.entries) - 1; i >= 0; i-- {
+		if e := &l.entries[i]; e.Retired && e.RecordingID == recordingID {
+			l.write(e.offset+typeOffset, le.AppendUint32(nil, removedType))
+			l.vacant = append(l.vacant, e.offset)
+			l.entries, l.spent = slices.Delete(l.entries, i, i+1), min(l.spent, i)
+		}
+	}
+	l.commit()
+}
+
+// Names reports that an entry which is not retired names a recording. It is quick for a recent one.
+func (l *Log) Names(recordingID int64) bool {
+	for i := len(l.entries) - 1; i >= 0; i-- {
+		if e := &l.entries[i]; e.RecordingID == recordingID && !e.Retired && e.Type != StandbySnapshot {
+			return true
+		}
+	}
+	return false
 }
 
 // Snapshots yields the valid sets that cover the module and the first serviceCount services, newest first.

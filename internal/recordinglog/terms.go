@@ -9,14 +9,14 @@ import (
 const MaxSkippedTerms = 1 << 20
 
 // LastTerm returns the highest term.
-func (l *Log) LastTerm() (Entry, bool) { return found(lastTerm(l.entries)) }
+func (l *Log) LastTerm() (Entry, bool) { return found(l.lastTerm()) }
 
 // Term returns the entry of one term.
 func (l *Log) Term(termID int64) (Entry, bool) { return found(l.term(termID)) }
 
 // RecordingID names the log's recording, or is None before the first term.
 func (l *Log) RecordingID() int64 {
-	if last := lastTerm(l.entries); last != nil {
+	if last := l.lastTerm(); last != nil {
 		return last.RecordingID
 	}
 	return None
@@ -50,7 +50,7 @@ type TermStart struct {
 // since members look up a term's successor to learn where it ended. A known term only has its End set.
 // A given Base overrides the end that the last term was noted to have, for instance at a clean stop.
 func (l *Log) EnsureTerm(t TermStart) error {
-	last := lastTerm(l.entries)
+	last := l.lastTerm()
 	next, skippedBase := max(t.FirstTermID, 0), t.FirstBase
 	if last != nil {
 		if t.Base == None {
@@ -93,7 +93,7 @@ func (l *Log) EndTerm(termID, position int64) error {
 func (l *Log) InvalidateTermsAfter(termID int64) {
 	for i := len(l.entries) - 1; i >= 0 && l.entries[i].TermID > termID; i-- {
 		if e := &l.entries[i]; e.isTerm() {
-			l.invalidate(e)
+			l.invalidate(e, false)
 			l.commit()
 		}
 	}
@@ -135,13 +135,24 @@ func (l *Log) closeEarlierTerms() {
 	}
 }
 
-func (l *Log) term(termID int64) *Entry { return lastTerm(l.ofTerm(termID)) }
-
-func lastTerm(entries []Entry) *Entry {
-	for i := len(entries) - 1; i >= 0; i-- {
+// term searches forwards, since a term's entry comes before all of its snapshots.
+func (l *Log) term(termID int64) *Entry {
+	entries := l.ofTerm(termID)
+	for i := range entries {
 		if entries[i].isTerm() {
 			return &entries[i]
 		}
+	}
+	return nil
+}
+
+func (l *Log) lastTerm() *Entry {
+	for end := len(l.entries); end > 0; {
+		id := l.entries[end-1].TermID
+		if term := l.term(id); term != nil {
+			return term
+		}
+		end -= len(l.ofTerm(id))
 	}
 	return nil
 }

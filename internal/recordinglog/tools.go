@@ -12,21 +12,23 @@ import (
 // Entries is what Read returns, with the look-ups of a Log.
 type Entries []Entry
 
+func (e Entries) log() *Log { return &Log{contents: contents{entries: e}} }
+
 // Snapshots is [Log.Snapshots].
 func (e Entries) Snapshots(serviceCount int) iter.Seq[SnapshotSet] {
-	return (&Log{entries: e}).Snapshots(serviceCount)
+	return e.log().Snapshots(serviceCount)
 }
 
 // LatestSnapshots is [Log.LatestSnapshots].
 func (e Entries) LatestSnapshots(serviceCount int) (SnapshotSet, bool) {
-	return (&Log{entries: e}).LatestSnapshots(serviceCount)
+	return e.log().LatestSnapshots(serviceCount)
 }
 
 // Plan is [Log.Plan].
-func (e Entries) Plan(serviceCount int) (Plan, error) { return (&Log{entries: e}).Plan(serviceCount) }
+func (e Entries) Plan(serviceCount int) (Plan, error) { return e.log().Plan(serviceCount) }
 
 // RecordingID is [Log.RecordingID].
-func (e Entries) RecordingID() int64 { return (&Log{entries: e}).RecordingID() }
+func (e Entries) RecordingID() int64 { return e.log().RecordingID() }
 
 // ServiceCount is the number of services in the latest valid snapshot.
 func (e Entries) ServiceCount() int {

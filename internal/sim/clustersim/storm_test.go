@@ -140,6 +140,7 @@ func (s *storm) run(kinds []faultKind) {
 	// Whatever was acknowledged must outlast the whole cluster going dark.
 	s.killAll(nil)
 	s.finish()
+	s.checkLeaks()
 }
 
 func (s *storm) rage(kinds []faultKind) {
