@@ -67,7 +67,7 @@ func TestABackupThatAsksButGetsNoLogHoldsItUntilItsClaimLapses(t *testing.T) {
 		s.Network.Drop = func(p *simaeron.Packet) bool { return p.StreamID == logStream && p.To.Addr() == v.Addr }
 		s.loadFor(claimLasts / 2)
 		s.requireHeld(v)
-		s.pass(claimLasts * 2 / 3)
+		s.pass(claimLasts)
 		for _, m := range s.members {
 			require.Greater(t, m.status.LogStart, v.claimed, m.Name)
 		}
