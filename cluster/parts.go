@@ -105,7 +105,11 @@ func (ps *parts) load() (_ loop.Plan, err error) {
 		}
 		ps.closers, ps.services = append(ps.closers, container.Close), append(ps.services, container)
 	}
+	if p.hasModule && len(p.services) < p.seat.Services {
+		p.loop.Logger.Info("waiting for services to join", "count", p.seat.Services-len(p.services), "aeron.dir", ps.member.aeronDir)
+	}
 	if !p.hasModule {
+		p.loop.Logger.Info("waiting for the consensus module", "aeron.dir", ps.member.aeronDir)
 		return loop.Plan{Core: []loop.Step{ps.services.alone(func() { ps.runner.Ready() })}}, nil
 	}
 	return loop.Plan{Core: []loop.Step{module.Poll, ps.record(module)}, Guest: ps.services.step(), Due: module.Due}, nil

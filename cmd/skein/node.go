@@ -1,12 +1,8 @@
 package main
 
 import (
-	"context"
-	"log/slog"
-
 	"github.com/spf13/cobra"
 
-	"github.com/skein/skein/cgo/driver"
 	"github.com/skein/skein/cluster"
 	"github.com/skein/skein/internal/console"
 	"github.com/skein/skein/internal/props"
@@ -35,10 +31,7 @@ AERON_* variables, in that order of precedence.`,
 			return err
 		}
 		cfg.Properties = set.Values()
-		return console.Serve(cmd.Context(), func(ctx context.Context, cfg cluster.Config) (*cluster.Member, error) {
-			slog.Info("waiting for services to join", "aeron.dir", set.String("aeron.dir", driver.DefaultDir()))
-			return cluster.Start(ctx, cfg)
-		}, cfg)
+		return console.Serve(cmd.Context(), cluster.Start, cfg)
 	}
 	return cmd
 }

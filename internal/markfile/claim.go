@@ -21,8 +21,10 @@ import (
 const maxSavedLogs = 20
 
 func lockDirs(fsys disk.FS, cfg Config) (io.Closer, error) {
-	if err := errors.Join(disk.MakeDir(fsys, cfg.Dir), disk.MakeDir(fsys, cfg.MarkDir)); err != nil {
-		return nil, err
+	for _, dir := range []string{cfg.Dir, cfg.MarkDir} {
+		if err := disk.MakeDir(fsys, dir); err != nil {
+			return nil, err
+		}
 	}
 	return cfg.lock(fsys)
 }

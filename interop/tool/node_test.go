@@ -82,7 +82,7 @@ func TestAGoServiceBesideNodeHasEndpointsOfItsOwn(t *testing.T) {
 	assert.Regexp(t, "skein.http.address: .*address already in use", clash.Output())
 
 	address = testenv.Endpoint(t)
-	service(address)
+	service(address).AwaitLine("waiting for the consensus module")
 	awaitCode(t, address, "/readyz", http.StatusOK)
 	awaitCode(t, address, "/status", http.StatusNotFound)
 	_, metrics := get(t, address, "/metrics")
