@@ -21,6 +21,9 @@ type client struct {
 	closeLogged bool
 	closingFrom time.Time
 	taken       handover.Taken
+	// receipt answers a closing client once the log is committed up to receiptAt.
+	receipt   *clustermsg.AdminResponse
+	receiptAt int64
 }
 
 // sessions connects a leader to its clients for one term.
@@ -177,9 +180,14 @@ func (s *sessions) onAdminRequest(c *client, request *clustermsg.AdminRequest) {
 	case !s.m.requestSnapshot():
 		code, text = clustermsg.AdminResponseCodeError, "Another cluster action is under way"
 	}
-	c.send(&clustermsg.AdminResponse{
+	response := &clustermsg.AdminResponse{
 		ClusterSessionID: c.id, CorrelationID: request.CorrelationID, RequestType: request.RequestType, ResponseCode: code, Message: []byte(text),
-	})
+	}
+	if request.RequestType != clustermsg.AdminRequestTypeNull {
+		c.send(response)
+	} else if c.receipt == nil {
+		c.receipt, c.receiptAt = response, s.l.log.position()
+	}
 }
 
 func (s *sessions) beginClosing(c *client, reason clustermsg.CloseReason) {
@@ -199,6 +207,10 @@ func (s *sessions) poll() (work int) {
 	}
 	s.swept = m.now
 	for _, c := range s.clients {
+		if c.receipt != nil && s.l.commit >= c.receiptAt {
+			c.send(c.receipt)
+			c.receipt, work = nil, work+1
+		}
 		work += c.poll()
 		// While a client's ingress is not being read, its silence means nothing.
 		if c.heard = c.heard.Add(held); c.heard.After(m.now) || !s.l.accepting() || m.env.Gauge.Reading(c.id) {

@@ -40,7 +40,7 @@ func (c *Cluster) IsLeader() bool { return c.leader }
 // It can step back when a leader with a slower clock takes over.
 func (c *Cluster) Time() time.Time { return time.Unix(0, c.timestamp*int64(c.unit)).UTC() }
 
-// LogPosition is where the current entry ends.
+// LogPosition is where the current entry ends. Positions start again in a cluster that is seeded from a snapshot.
 func (c *Cluster) LogPosition() int64 { return c.position }
 
 // Session returns an open session, or nil.

@@ -51,7 +51,11 @@ func Run(ctx context.Context, cfg client.Config, phases []Phase, observer Observ
 		return nil, err
 	}
 	results, err := Drive(ctx, session, phases, observer)
-	return results, errors.Join(err, session.Close())
+	// Drive has checked the replies, which say more than Close can.
+	if closing := session.Close(); !errors.Is(closing, client.ErrOutcomeUnknown) {
+		err = errors.Join(err, closing)
+	}
+	return results, err
 }
 
 // Drive goes through the phases. Cancelling ctx ends the current phase early, with its result,

@@ -30,3 +30,14 @@ func TestAClientThatClosesDuringATransferLosesNothing(t *testing.T) {
 		require.Equal(t, to, s.leader())
 	})
 }
+
+func TestALeaderThatCannotCommitConfirmsNothing(t *testing.T) {
+	play(t, 3, patientLeaders, func(s *scene) {
+		session := s.user.client
+		s.withholdLog(s.others(s.first)...)
+		s.appendOnly(s.first, request{Length: 100})
+		session.Shutdown()
+		s.await("the session to close", func() bool { return session.Err() != nil })
+		require.True(t, session.Unconfirmed())
+	})
+}
