@@ -151,7 +151,7 @@ func TestASecondMemberOnOneDirectoryIsRefusedAndTheFirstGoesOn(t *testing.T) {
 	assert.ErrorContains(t, err, m.cfg.Dir)
 
 	rival.cfg.AeronDir = "" // The private driver is then the same one too.
-	assert.ErrorContains(t, rival.tryStart(), m.AeronDir())
+	assert.ErrorIs(t, rival.tryStart(), markfile.ErrActive)
 	u.add("b")
 }
 

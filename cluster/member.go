@@ -39,6 +39,11 @@ func Start(ctx context.Context, cfg Config) (*Member, error) {
 		return nil, err
 	}
 	settings.WarnUnknown(p.loop.Logger)
+	if p.hasModule {
+		if err := checkOwner(p.dir, p.seat.ID); err != nil {
+			return nil, err
+		}
+	}
 	m := new(Member)
 	m.runner, err = loop.Start(ctx, p.loop, func(l *loop.Loop, r *loop.Runner) (loop.Plan, error) { return m.assemble(l, r, p) })
 	if err != nil {
