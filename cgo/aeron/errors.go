@@ -98,6 +98,7 @@ func newError(code ErrorCode, message string) *Error {
 	return &Error{Code: code, Message: strings.Join(strings.Fields(message), " ")}
 }
 
+// Error gives the code and the message.
 func (e *Error) Error() string { return fmt.Sprintf("aeron error %d: %s", e.Code, e.Message) }
 
 // Unwrap is this package's sentinel for the code, if it has one.
@@ -111,6 +112,7 @@ type RejectionError struct {
 	Reason         string
 }
 
+// Error quotes the subscriber's reason.
 func (e *RejectionError) Error() string {
 	return fmt.Sprintf("publication %d was rejected by a subscriber: %q", e.RegistrationID, e.Reason)
 }

@@ -47,6 +47,7 @@ type LeaderChangedError struct {
 	Sent int64
 }
 
+// Error names the new leader.
 func (c *LeaderChangedError) Error() string {
 	return fmt.Sprintf("%v to member %d in term %d: %v", ErrLeaderChanged, c.LeaderID, c.TermID, ErrOutcomeUnknown)
 }
@@ -63,6 +64,7 @@ type SessionLostError struct {
 	Cause error
 }
 
+// Error gives the cause of the loss.
 func (l *SessionLostError) Error() string {
 	return fmt.Sprintf("%v (%v): %v", ErrSessionLost, l.Cause, ErrOutcomeUnknown)
 }

@@ -12,6 +12,7 @@ const (
 	Leader
 )
 
+// String is follower, candidate or leader.
 func (r Role) String() string { return name(int(r), "follower", "candidate", "leader") }
 
 // ElectionState is a step on the way to leading or following, with the value of the election state counter.

@@ -26,6 +26,7 @@ type DifferenceError struct {
 	Written []byte `json:"written"`
 }
 
+// Error says where the snapshots differ.
 func (d *DifferenceError) Error() string {
 	var how string
 	switch {

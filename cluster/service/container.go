@@ -47,6 +47,7 @@ type PanicError struct {
 	Stack     []byte
 }
 
+// Error gives the position, the ways out and the stack.
 func (e *PanicError) Error() string {
 	advice := "The log is intact: start again with a mended service"
 	if e.Skippable {

@@ -92,6 +92,7 @@ const (
 	ClosedByTimeout
 )
 
+// String names the reason.
 func (r CloseReason) String() string {
 	switch r {
 	case ClosedByClient:

@@ -85,7 +85,7 @@ func (t *Tool) owner() (*Owner, *markfile.Mark, error) {
 		return nil, nil, fmt.Errorf("read %q: %w", mark.Path, err)
 	}
 	return &Owner{
-		ArchiveID: header.ArchiveID, PID: mark.PID, Active: mark.Fresh(time.Now()),
+		ArchiveID: header.ArchiveID, PID: mark.PID, Active: mark.Running(time.Now()),
 		Started: mark.Started.UTC(), LastActivity: mark.Activity.UTC(),
 		ControlChannel: string(header.ControlChannel), AeronDir: string(header.AeronDirectory),
 	}, mark, nil
