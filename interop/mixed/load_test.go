@@ -7,9 +7,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/cgo/aeron"
+	"github.com/skein/skein/cluster/consensus"
+	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/testenv"
 	"github.com/skein/skein/interop/harness"
 	"github.com/skein/skein/interop/harness/harnesstest"
 )
+
+func awaitServing(t *testing.T, aeronDir string) {
+	client, err := aeron.Connect(testenv.Context(t), aeron.Config{Dir: aeronDir, DriverTimeout: testenv.Patience})
+	require.NoError(t, err)
+	defer client.Close()
+	testenv.Await(t, "the election to end", func() bool {
+		counter, found := clusterenv.FindCounter(client.Counters(), clusterenv.CounterElectionState, 0)
+		state, _ := client.Counters().Value(counter.ID, counter.RegistrationID)
+		return found && state == int64(consensus.ElectionClosed)
+	})
+}
 
 // Unlike the tally's client, the checking load keeps hundreds of messages in flight, and the logs are compared.
 // Skein's members keep their own term lengths, which differ from Java's here.
@@ -37,7 +52,7 @@ func TestLeadersAreKilledUnderHeavyLoad(t *testing.T) {
 				outrun(leader)
 				// A Java member that wins before it has finished its first election closes every session.
 				for id := range kinds {
-					(&member{t: t, id: id, properties: harness.Properties{"aeron.dir": cluster.AeronDir(id)}}).awaitServing()
+					awaitServing(t, cluster.AeronDir(id))
 				}
 				leaders := load.Leaders()
 				fallen := leaders[len(leaders)-1]
