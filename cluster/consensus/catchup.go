@@ -21,6 +21,8 @@ type catchup struct {
 	retryAfter time.Time
 	// served says that a replay has been started since the follower's last canvass.
 	served bool
+	// dismissed says that the follower has been told to drop the replay.
+	dismissed bool
 	hunger hunger
 }
 
@@ -62,8 +64,12 @@ func (l *leader) serveCatchup(f *progress) {
 	c.replay, c.served = m.archive.Watch(m.archive.StartReplay(m.ledger.recordingID, uri.String(), m.env.LogStream, params)), true
 }
 
-// finishCatchup ends the replay once the live log can resend whatever the follower still lacks.
+// finishCatchup has the follower drop the replay once the live log can resend whatever it still lacks. The replay
+// runs until it has, since its end would end the follower's image unless the live log feeds that already.
 func (l *leader) finishCatchup(f *progress, catchingUp bool) {
+	if !catchingUp && f.catchup.dismissed {
+		l.stopCatchup(f)
+	}
 	if !catchingUp && f.catchup.endpoint == "" {
 		return
 	}
@@ -73,7 +79,7 @@ func (l *leader) finishCatchup(f *progress, catchingUp bool) {
 	if lag > int64(m.ledger.shape.termLength/8) || lag > 0 && f.report.position <= f.catchup.position {
 		return
 	}
-	l.stopCatchup(f)
+	f.catchup.dismissed = true
 	message := clustermsg.StopCatchup{LeadershipTermID: f.report.term, FollowerMemberID: f.peer.id}
 	m.peers.out = message.Append(m.peers.out[:0])
 	f.peer.send(m.peers.out)
@@ -88,6 +94,7 @@ func (l *leader) stopCatchupsBefore(position int64) {
 }
 
 func (l *leader) stopCatchup(f *progress) {
+	f.catchup.dismissed = false
 	if c := &f.catchup; c.endpoint != "" {
 		if c.replay != nil {
 			l.m.archive.Abandon(c.replay)

@@ -29,6 +29,8 @@ type progress struct {
 
 	catchup    catchup
 	terminated bool
+	// missed says that its absence has been logged.
+	missed bool
 }
 
 func newProgress(p *peer, now time.Time) *progress {

@@ -222,6 +222,7 @@ func (l *leader) check() error {
 		lost := p.isKin() && m.isSilent(heard) && m.isSilent(p.pulsed)
 		return !lost && m.now.Sub(heard) <= timeout
 	}
+	l.logAttendance(active)
 	if !m.peers.isMajority(active) {
 		return errors.New("inactive follower quorum")
 	}
@@ -234,6 +235,21 @@ func (l *leader) check() error {
 		return nil
 	}
 	return l.checkProgress()
+}
+
+// logAttendance counts no error, since members are also stopped on purpose.
+func (l *leader) logAttendance(active func(*peer) bool) {
+	for _, f := range l.followers {
+		switch missed := !active(f.peer); {
+		case missed == f.missed || l.stopAt != none:
+		case missed:
+			l.m.log.Warn("a follower is silent", "follower", f.peer.ID)
+			f.missed = true
+		default:
+			l.m.log.Info("a follower is back", "follower", f.peer.ID)
+			f.missed = false
+		}
+	}
 }
 
 // checkProgress fails when the leader's own disk or service holds up every client, which a follower's cannot.

@@ -74,3 +74,22 @@ func TestAFollowerThatIsToldToStopWhileCatchingUpDoesNotWaitForItsLeader(t *test
 		require.ErrorIs(t, process.Err(), consensus.ErrShutdown)
 	})
 }
+
+func TestAFollowerThatIsSlowToReplayItsOwnLogJoinsAtTheFirstAttempt(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		m := s.others(s.first)[0]
+		m.Crash()
+		s.user.exchange(request{})
+		attempts := 0
+		m.onState = func(state consensus.ElectionState) {
+			if state == consensus.FollowerReplay {
+				attempts++
+				m.containers[0].Stall(time.Second)
+			}
+		}
+		m.start()
+		s.await("it to serve", m.serving)
+		m.onState = nil
+		require.Equal(s.t, 1, attempts)
+	})
+}
