@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -89,7 +90,7 @@ func (k *keeper) isJava(p *peer) bool {
 		(p.pulsed.IsZero() || p.foreign.Sub(p.foreignSince) > cfg.FailoverTimeout)
 }
 
-// holds is the floor of the readers that only this member may know of. A Java member cannot start from a peer's
+// holds is the floor of the readers that this member knows of, and others may not yet. A Java member cannot start from a peer's
 // snapshot, not even with an empty disk, so it needs the whole log.
 func (k *keeper) holds() int64 {
 	position := int64(noClaim)
@@ -142,6 +143,34 @@ func (k *keeper) takeClaim(name string, claim backupClaim) {
 	if old, known := k.Backups[name]; known || len(k.Backups) < maxBackups {
 		k.Backups[name] = claim
 		k.unstored = k.unstored || !known || claim.From < old.From || k.m.now.Sub(k.stored) > k.m.cfg.AbsentReaderTimeout/100
+	}
+}
+
+// toldClaim passes a claim on, so that it outlasts the member that was asked, and gives way wherever it is renewed.
+type toldClaim struct {
+	backupClaim
+	Name string `json:"name"`
+	// Age stands in for Renewed, since clocks differ.
+	Age time.Duration `json:"age"`
+}
+
+// tellClaim gives each claim in turn, which keeps a pulse short.
+func (k *keeper) tellClaim() string {
+	if len(k.Backups) == 0 {
+		return ""
+	}
+	k.told++
+	name := slices.Sorted(maps.Keys(k.Backups))[k.told%len(k.Backups)]
+	claim := k.Backups[name]
+	text, _ := json.Marshal(toldClaim{claim, name, k.m.now.Sub(claim.Renewed)}) // Only a year beyond 9999 fails.
+	return string(text)
+}
+
+func (k *keeper) hearClaim(text string) {
+	var told toldClaim
+	if text != "" && json.Unmarshal([]byte(text), &told) == nil && told.Serial > k.Backups[told.Name].Serial {
+		told.Renewed = k.m.now.Add(-max(told.Age, 0))
+		k.takeClaim(told.Name, told.backupClaim)
 	}
 }
 

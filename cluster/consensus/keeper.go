@@ -35,6 +35,8 @@ type keeper struct {
 	// surveyedAttempts of them, and came when the log was surveyedLog.
 	attempts, surveyedAttempts int
 	surveyedLog                int64
+	// told counts the claims that have been passed on.
+	told int
 	// triedFloor is the floor as of the last look at the log.
 	triedFloor int64
 	// tidy says that no purge can have stopped between moving the log's start and deleting the segments.

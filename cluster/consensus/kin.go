@@ -68,6 +68,7 @@ func (k *kin) announce() {
 	own := pulse{
 		version: pulseVersion, capabilities: pulseCapabilities, member: int64(m.cfg.ID), run: k.run,
 		stance: m.stance(), holdings: m.holdings(), needs: m.needs(), holds: m.keeper.holds(), digests: m.digests.latest,
+		claim: m.keeper.tellClaim(),
 	}
 	interval := min(m.cfg.HeartbeatInterval, m.cfg.FailoverTimeout/4)
 	k.sent, k.next = own.stance, m.now.Add(interval)
@@ -103,6 +104,7 @@ func (k *kin) hear(message []byte, reader *stream.Reader) stream.Action {
 		from.noteTerm(heard.promised)
 	}
 	m.digests.note(from.ID, heard.digestAt, heard.digests)
+	m.keeper.hearClaim(heard.claim)
 	return stream.Continue
 }
 

@@ -38,8 +38,8 @@ func (s *stance) is(condition int64) bool { return s.condition&condition == cond
 
 // pulse is all that Skein members tell each other beyond Java's protocol. Each replaces the last, so any may be lost.
 //
-// On the wire it is three lists of little-endian 64-bit words, each after its length: the fields, the snapshot's
-// service recordings, and the digests. A later release may lengthen the first list and add more.
+// On the wire it is four lists of little-endian 64-bit words, each after its length: the fields, the snapshot's
+// service recordings, the digests, and the claim's text padded with spaces. A later release may lengthen the first list and add more.
 type pulse struct {
 	version, capabilities, member int64
 	// run differs for each start of the sender. echo is the receiver's run, which shows the pulse to be newer than that start.
@@ -51,6 +51,8 @@ type pulse struct {
 	needs, holds int64
 	// digests has the module's and then each service's, or none where that is unknown.
 	digests []int64
+	// claim is one backup's, or empty.
+	claim string
 }
 
 // holdings is what another member's archive can supply.
@@ -84,14 +86,16 @@ func (p *pulse) append(dst []byte) []byte {
 			word(value)
 		}
 	}
-	return dst
+	words := (len(p.claim) + 7) / 8
+	word(int64(words))
+	return append(append(dst, p.claim...), "       "[:8*words-len(p.claim)]...)
 }
 
 var errNoPulse = errors.New("it is not from a Skein member that this release can work with")
 
 func (p *pulse) decode(message []byte) error {
 	word := func(list []byte, i int) int64 { return int64(binary.LittleEndian.Uint64(list[8*i:])) }
-	var lists [3][]byte
+	var lists [4][]byte
 	for i := range lists {
 		if len(message) < 8 || uint64(word(message, 0)) >= uint64(len(message)/8) {
 			return errNoPulse
@@ -112,7 +116,7 @@ func (p *pulse) decode(message []byte) error {
 			*list = append(*list, word(lists[i+1], k))
 		}
 	}
-	if p.version < 1 || p.capabilities&pulseCapabilities == 0 {
+	if p.claim = string(lists[3]); p.version < 1 || p.capabilities&pulseCapabilities == 0 {
 		return errNoPulse
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 )
 
 func samplePulse() pulse {
-	p := pulse{digests: []int64{7, none}}
+	p := pulse{digests: []int64{7, none}, claim: "one word"}
 	p.snapshot.Services = []int64{3}
 	for i, field := range p.fields() {
 		*field = int64(2*i + 1)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/internal/backupagent"
+	"github.com/skein/skein/internal/sim"
 	"github.com/skein/skein/internal/sim/simaeron"
 )
 
@@ -67,9 +68,34 @@ func TestABackupThatAsksButGetsNoLogHoldsItUntilItsClaimLapses(t *testing.T) {
 		s.Network.Drop = func(p *simaeron.Packet) bool { return p.StreamID == logStream && p.To.Addr() == v.Addr }
 		s.loadFor(claimLasts / 2)
 		s.requireHeld(v)
-		s.pass(claimLasts)
+		s.pass(claimLasts * 2 / 3)
 		for _, m := range s.members {
 			require.Greater(t, m.status.LogStart, v.claimed, m.Name)
 		}
+	})
+}
+
+func TestABackupsClaimHoldsWhileTheMemberThatItAskedIsDownOrReplaced(t *testing.T) {
+	playWithBackup(t, func(s *scene, v *vault, source *member) {
+		s.pass(3 * time.Second)
+		v.PowerCut()
+		source.wipe()
+		s.loadFor(10 * time.Second)
+		source.start()
+		s.await("every member", s.settled)
+		for _, m := range s.others(source) {
+			require.Less(t, m.status.LogStart, v.claimed, m.Name)
+		}
+		v.start()
+		s.await("the backup", func() bool { return v.claimed == s.awaitLeader().status.CommitPosition })
+	})
+}
+
+func TestABackupThatMovesToAnotherMemberLeavesNoClaimBehind(t *testing.T) {
+	playWithBackup(t, func(s *scene, v *vault, source *member) {
+		s.Partition([]*sim.Host{v.Host}, []*sim.Host{source.Host})
+		began := s.Elapsed()
+		s.purgeBeyond(v.claimed, s.members...)
+		require.Less(t, s.Elapsed()-began, claimLasts/2)
 	})
 }
