@@ -133,6 +133,7 @@ func (s *storm) run(kinds []faultKind) {
 	s.healMajority()
 	s.healAll()
 	s.finish()
+	s.checkLeaks()
 	if s.vault != nil {
 		s.vault.finish()
 	}
