@@ -17,8 +17,8 @@ import (
 	"github.com/skein/skein/internal/sim/simdisk"
 )
 
-// leak describes something in the archive that the member could never use.
-func (a *archive) leak() error {
+// strayRecording describes one that the member could never use.
+func (a *archive) strayRecording() error {
 	valid := slices.DeleteFunc(slices.Clone(a.entries), func(e recordinglog.Entry) bool { return e.Invalid })
 	for r := range a.catalog.All() {
 		i := slices.IndexFunc(valid, func(e recordinglog.Entry) bool { return e.RecordingID == r.RecordingID })
@@ -28,6 +28,10 @@ func (a *archive) leak() error {
 			return fmt.Errorf("recording %d on stream %d is neither the log nor part of a whole snapshot", r.RecordingID, r.StreamID)
 		}
 	}
+	return nil
+}
+
+func (a *archive) straySegment() error {
 	listing, err := a.List()
 	if len(listing.Discarded) > 0 {
 		return fmt.Errorf("%v are still there", listing.Discarded)
@@ -47,7 +51,11 @@ func (c *cluster) checkLeaks() {
 	for _, m := range c.members {
 		for giveUp, clean := c.Elapsed()+patience, false; !clean; {
 			c.oracle.inspect(m.Host, func(a *archive) error {
-				err := a.leak()
+				err := a.strayRecording()
+				// Files that a failing disk would not delete go at the archive's next start.
+				if err == nil && !m.mayFail {
+					err = a.straySegment()
+				}
 				if clean = err == nil; c.Elapsed() < giveUp {
 					return nil
 				}
