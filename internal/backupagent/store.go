@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/backupdir"
@@ -180,9 +181,13 @@ func (s *store) sweep() error {
 			}
 		}
 		if count < listingBatch {
-			return nil
+			break
 		}
 	}
+	for _, id := range slices.Clone(s.terms.Retired()) {
+		s.terms.Forget(id)
+	}
+	return nil
 }
 
 // resumeAt prepares to record from position. exact says that the source sends only what is committed.
