@@ -19,7 +19,8 @@ type ClientConfig struct {
 	RequestStreamID, ResponseStreamID int32
 	// MessageTimeout bounds connecting, and each wait for a reply. The default is 10 s.
 	MessageTimeout time.Duration
-	Credentials    Credentials
+	// Credentials are shown to an archive that authenticates. The default is none.
+	Credentials Credentials
 	// Name appears in the label of the archive's counter for this session.
 	Name string
 }
@@ -44,6 +45,7 @@ type Merge = archiveclient.Merge
 
 // PollerHandlers are called inside Poll. They may make requests, but must not poll. Either may be nil.
 type PollerHandlers struct {
+	// OnSignal gets the archive's news of this session's recordings.
 	OnSignal func(Signal)
 	// OnError gets the errors that answer no waiting call, such as the failure of a replay that had started.
 	OnError func(*Error)

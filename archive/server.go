@@ -52,6 +52,7 @@ type ServerConfig struct {
 
 // ServerLogin is a client's attempt to open a session.
 type ServerLogin struct {
+	// SessionID stays the same when the login returns with the answer to a challenge.
 	SessionID int64
 	// Source is the client's address and port, or "aeron:ipc".
 	Source string
@@ -61,6 +62,7 @@ type ServerLogin struct {
 
 // ServerVerdict is the answer to a login. The zero value rejects it.
 type ServerVerdict struct {
+	// Accept opens the session.
 	Accept bool
 	// Principal names whom an accepted session has proved to be, which gives it full rights. A session
 	// without one is anonymous, and has the rights of its host.

@@ -59,9 +59,11 @@ const (
 // RestoreConfig describes a restore. The members of one new cluster must be restored from the same copy of
 // a backup, which is not running, with the same Position, Time and TermJump.
 type RestoreConfig struct {
+	// From is the backup.
 	From Files
 	// To holds a directory for each member, which must be empty or missing.
-	To      []string
+	To []string
+	// Purpose says what the restored directories are for.
 	Purpose Purpose
 	// Position, if positive, keeps the entries that end at or before it. Time, if set, keeps those up to the
 	// first that is stamped later. With neither, the restore goes to the end.

@@ -89,7 +89,9 @@ var sentinels = map[ErrorCode]error{
 
 // Error is a failure reported by the driver or the C client.
 type Error struct {
-	Code    ErrorCode
+	// Code says what kind of failure it is.
+	Code ErrorCode
+	// Message is the C library's text, on one line.
 	Message string
 }
 
@@ -108,8 +110,10 @@ func (e *Error) Unwrap() error { return sentinels[e.Code] }
 type RejectionError struct {
 	// RegistrationID is that of the first publication on the log.
 	RegistrationID int64
-	Code           ErrorCode
-	Reason         string
+	// Code is the one that the subscriber's driver sent.
+	Code ErrorCode
+	// Reason is the subscriber's own text.
+	Reason string
 }
 
 // Error quotes the subscriber's reason.

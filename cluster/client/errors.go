@@ -41,8 +41,10 @@ type ClusterError = clusterclient.ClusterError
 // LeaderChangedError is the error that announces a new leader, unless the last one handed over. The session goes on,
 // but each earlier message that has had no reply may or may not have been applied, and its reply may never come.
 type LeaderChangedError struct {
+	// LeaderID is the new leader.
 	LeaderID int
-	TermID   int64
+	// TermID is its term.
+	TermID int64
 	// Sent is the number of the last message accepted before the change.
 	Sent int64
 }
@@ -58,9 +60,11 @@ func (c *LeaderChangedError) Unwrap() []error { return []error{ErrLeaderChanged,
 // SessionLostError takes the place of ErrClosed under Config.Reconnect. A new session will follow. Each earlier
 // message that has had no reply will never get one, and may or may not be applied, even after later messages.
 type SessionLostError struct {
+	// SessionID is that of the lost session.
 	SessionID int64
 	// Sent is the number of the last message accepted before the loss.
-	Sent  int64
+	Sent int64
+	// Cause is why it ended.
 	Cause error
 }
 

@@ -11,6 +11,7 @@ import (
 
 // Message is a reply from the cluster's service.
 type Message struct {
+	// Data is what the service sent.
 	Data []byte
 	// Timestamp is the cluster's time when the reply was sent, in the cluster's time unit.
 	Timestamp int64

@@ -18,20 +18,24 @@ const patience = 3 * time.Minute
 
 // T is the part of [testing.TB] that a cluster uses.
 type T interface {
+	// Helper keeps the cluster's own lines out of a failure's report.
 	Helper()
+	// Cleanup closes the cluster when the test ends.
 	Cleanup(func())
+	// Fatalf reports a failure, and must not return.
 	Fatalf(format string, args ...any)
 }
 
 // Config describes a cluster. The zero value is three members with the default settings.
 type Config struct {
+	// Members is how many there are.
 	Members int
 	// Seed decides every delay, and so who leads and what is in flight at a fault.
 	Seed uint64
 	// AllowFailures keeps the test going when a member stops with an error, which [Member.Err] then holds.
 	AllowFailures bool
 
-	// These are as in [github.com/skein/skein/cluster.Config].
+	// Consensus, AppVersion and SkipPositions are as in [github.com/skein/skein/cluster.Config].
 	Consensus     consensus.Config
 	AppVersion    int
 	SkipPositions []int64

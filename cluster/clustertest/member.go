@@ -22,6 +22,7 @@ const (
 
 // Member is one machine of a cluster, over all of its restarts.
 type Member[S service.Service] struct {
+	// ID is the number by which the others know it.
 	ID int
 	// Service is the instance of the latest start.
 	Service S

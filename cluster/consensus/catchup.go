@@ -23,7 +23,7 @@ type catchup struct {
 	served bool
 	// dismissed says that the follower has been told to drop the replay.
 	dismissed bool
-	hunger hunger
+	hunger    hunger
 }
 
 func (l *leader) requestCatchup(f *progress, request *clustermsg.CatchupPosition) {

@@ -88,7 +88,9 @@ type Config struct {
 
 // Seat is a member's place in a cluster. [github.com/skein/skein/cluster.Start] fills it in.
 type Seat struct {
-	ID      int
+	// ID is this member's.
+	ID int
+	// Members is the whole cluster, this member included.
 	Members Members
 	// Services is the number of service containers.
 	Services int

@@ -13,6 +13,7 @@ const MaxMembers = 15
 
 // Member is one member's id and its UDP endpoints, each a host:port.
 type Member struct {
+	// ID is the number by which the others know it.
 	ID int
 	// Ingress is where clients send.
 	Ingress string

@@ -58,6 +58,7 @@ func name(value int, names ...string) string {
 
 // Status is a member's view of the cluster, at most one pass of its loop old.
 type Status struct {
+	// Role is Leader from the moment that the member has won an election.
 	Role Role
 	// Election is ElectionClosed while the member serves.
 	Election ElectionState

@@ -24,6 +24,7 @@ const (
 
 // Seat is a service's place in its member. [github.com/skein/skein/cluster.Start] fills it in.
 type Seat struct {
+	// ID is the service's number in its member, from 0.
 	ID int
 	// Alone says that the member has no other service, which would share this one's timers.
 	Alone bool
@@ -39,12 +40,14 @@ type Seat struct {
 
 // PanicError is how a member ends when its service panics. The log is intact, so a mended service can start from it.
 type PanicError struct {
+	// Value is what the service panicked with.
 	Value any
 	// LogPosition is where the entry that was being applied ends.
 	LogPosition int64
 	// Skippable says that the entry caused the call. Restore, Start and background work have no entry to skip.
 	Skippable bool
-	Stack     []byte
+	// Stack is the goroutine's at the panic.
+	Stack []byte
 }
 
 // Error gives the position, the ways out and the stack.

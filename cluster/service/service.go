@@ -50,23 +50,28 @@ type Starter interface {
 
 // SessionObserver is told of sessions as the log opens and closes them.
 type SessionObserver interface {
+	// SessionOpened comes before the session's first message.
 	SessionOpened(c *Cluster, s *Session) error
+	// SessionClosed comes after its last.
 	SessionClosed(c *Cluster, s *Session, reason CloseReason) error
 }
 
 // TimerHandler receives the timers of [Cluster.ScheduleTimer].
 type TimerHandler interface {
+	// TimerFired gets the id that the timer was set with.
 	TimerFired(c *Cluster, id int64) error
 }
 
 // RoleObserver is told when the member starts or stops leading. Members differ in this, so it must not
 // touch replicated state.
 type RoleObserver interface {
+	// RoleChanged is not called for the first role, that of a follower.
 	RoleChanged(c *Cluster, leader bool)
 }
 
 // TermObserver is told where in the log each leadership term begins.
 type TermObserver interface {
+	// TermStarted comes before the term's other entries, on every member and in every replay.
 	TermStarted(c *Cluster, term int64, leaderID int) error
 }
 
