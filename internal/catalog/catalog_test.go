@@ -160,10 +160,12 @@ func TestReadOnlyCatalogWritesNothing(t *testing.T) {
 
 func TestNewRecordingNeverInheritsStrayFiles(t *testing.T) {
 	dir := dirOf(simdisk.New(0))
-	require.NoError(t, disk.WriteAtomic(dir.FS, dir.File(4, 0), nil))
+	require.NoError(t, disk.WriteAtomic(dir.FS, dir.File(3, 0), append(make([]byte, 300<<10), 1)))
+	require.NoError(t, disk.WriteAtomic(dir.FS, dir.File(4, 0), make([]byte, 300<<10)))
 	c := open(t, dir)
-	_, _, err := c.Recover(dir, time.Now())
+	_, garbage, err := c.Recover(dir, time.Now())
 	require.NoError(t, err)
+	require.Equal(t, []string{dir.File(4, 0)}, garbage, "only a segment without data may go")
 	require.EqualValues(t, 5, c.NextID())
 	require.ErrorContains(t, c.Add(sample(4)), "has been used")
 }

@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/skein/skein/internal/segment"
@@ -21,6 +23,12 @@ func (c *Catalog) Recover(segments segment.Dir, now time.Time) (stopped []Record
 	}
 	garbage = listing.Discarded
 	c.skipIDs(listing)
+	// A recording's first segment is made before its entry. One with data in it may be all that is left of a lost catalog.
+	for _, id := range slices.Sorted(maps.Keys(listing.Bases)) {
+		if _, known := c.Entry(id); !known && len(listing.Bases[id]) == 1 && segments.IsBlank(id, listing.Bases[id][0]) {
+			garbage = append(garbage, segments.File(id, listing.Bases[id][0]))
+		}
+	}
 	for r := range c.All() {
 		bases := listing.Bases[r.RecordingID]
 		switch {

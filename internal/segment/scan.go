@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -188,6 +189,21 @@ func (d Dir) startsChecksummed(l Layout, from, to int64) (ok bool, err error) {
 		return f.IsPadding()
 	})
 	return ok, err
+}
+
+// IsBlank reports that a segment can be read, and holds nothing but zeros.
+func (d Dir) IsBlank(recordingID, base int64) bool {
+	file, err := d.FS.OpenFile(d.File(recordingID, base), os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	block := make([]byte, scanLength)
+	for offset := int64(0); ; offset += scanLength {
+		if n, err := file.ReadAt(block, offset); err != nil || !blank(block[:n]) {
+			return errors.Is(err, io.EOF) && blank(block[:n])
+		}
+	}
 }
 
 // FirstFrame finds where the frames of a detached segment begin, which is after base if the recording

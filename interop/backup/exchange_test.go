@@ -73,6 +73,8 @@ func TestBackupRidesThroughFailoverAndOutranksASurvivor(t *testing.T) {
 			s.killAll()
 			alone := newSite(t, goKind, 1)
 			alone.dirs[0] = s.dirs[survivor]
+			// Its data gets a new id on purpose.
+			require.NoError(t, os.Remove(filepath.Join(alone.dirs[0], "cluster", "cluster-mark.dat")))
 			alone.startAll()
 			require.Equal(t, s.want, alone.state())
 		})

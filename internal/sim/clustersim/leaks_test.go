@@ -37,8 +37,7 @@ func (a *archive) straySegment() error {
 		return fmt.Errorf("%v are still there", listing.Discarded)
 	}
 	for id, bases := range listing.Bases {
-		// The archive keeps the first segment of a recording that never reached its catalog.
-		if r, known := a.catalog.Entry(id); known && (r.State != catalog.Valid || bases[0] < r.Base(r.StartPosition)) {
+		if r, known := a.catalog.Entry(id); !known || r.State != catalog.Valid || bases[0] < r.Base(r.StartPosition) {
 			return fmt.Errorf("no recording covers %s", a.File(id, bases[0]))
 		}
 	}
