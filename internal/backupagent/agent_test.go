@@ -3,6 +3,7 @@ package backupagent
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -10,7 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/internal/backupdir"
+	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/recordinglog"
 )
 
 func (r *rig) awaitSnapshot(position int64) {
@@ -165,6 +169,28 @@ func TestResumesAfterACrashInEveryState(t *testing.T) {
 			r.startBackup()
 			r.awaitSnapshot(r.snapshot())
 			r.checkCopy()
+		})
+	}
+}
+
+func TestKeepsItsCopyWhenItsListIsLost(t *testing.T) {
+	for _, lost := range [][]string{{recordinglog.Name}, {recordinglog.Name, backupdir.NoteName}} {
+		t.Run(fmt.Sprint(lost), func(t *testing.T) {
+			r := newRig(t, 1, 3)
+			r.startBackup()
+			r.awaitSnapshot(r.snapshot())
+			r.vault.Crash()
+			copied := r.entries(r.vault)
+			for _, name := range lost {
+				require.NoError(t, r.vault.Disk.Mount().Remove(filepath.Join(place.Cluster, name)))
+			}
+			r.startBackup()
+			r.awaitSnapshot(r.snapshot())
+			_, recordings := r.recordings(r.vault)
+			for _, e := range copied {
+				kept, _ := recordings.Entry(e.RecordingID)
+				require.Equal(t, catalog.Valid, kept.State, "recording %d", e.RecordingID)
+			}
 		})
 	}
 }

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/backupdir"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/recordinglog"
@@ -47,6 +50,14 @@ func openStore(a *Agent) (s *store, err error) {
 	if s.note, err = readNote(a.env); err != nil {
 		return nil, err
 	}
+	// Without recording.log, no earlier copy has a name, and the sweep must not take them all for unfinished.
+	_, err = disk.ReadPrefix(a.env.Disk, filepath.Join(a.env.Dir, recordinglog.Name), 0)
+	if err != nil || s.note.Mark == "" {
+		s.note.Mark = strconv.FormatUint(a.env.Rand.Uint64(), 36)
+		if err := s.note.Write(a.env.Disk, a.env.Dir); err != nil {
+			return nil, err
+		}
+	}
 	if s.terms, err = recordinglog.Open(a.env.Env, a.env.Dir, true); err != nil {
 		return nil, err
 	}
@@ -60,7 +71,9 @@ func (s *store) close() error {
 }
 
 // alias marks the recordings that this backup makes.
-func (s *store) alias() string { return fmt.Sprintf("skein-backup-%d-copy", s.a.env.ClusterID) }
+func (s *store) alias() string {
+	return fmt.Sprintf("skein-backup-%d-%s-copy", s.a.env.ClusterID, s.note.Mark)
+}
 
 // committed is none while there is no log.
 func (s *store) committed() int64 {

@@ -37,6 +37,8 @@ type Note struct {
 	Exact bool `json:"exact"`
 	// Term is the highest that a source has been in.
 	Term int64 `json:"term"`
+	// Mark is random, and tells this backup's recordings from all others in its archive.
+	Mark string `json:"mark,omitempty"`
 }
 
 // Committed is the end of the committed part of a log that is recorded up to end.
