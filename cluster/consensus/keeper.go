@@ -31,10 +31,8 @@ type keeper struct {
 	unstored bool
 	stored   time.Time
 
-	// attempts counts the occasions on which a recording may have been left without a name. The last survey covered
-	// surveyedAttempts of them, and came when the log was surveyedLog.
-	attempts, surveyedAttempts int
-	surveyedLog                int64
+	// expectations counts the occasions on which copies were announced.
+	expectations int
 	// told counts the claims that have been passed on.
 	told int
 	// triedFloor is the floor as of the last look at the log.
@@ -46,10 +44,11 @@ type keeper struct {
 // memo is what the keeper must know after a crash.
 type memo struct {
 	clusterenv.Ownership
-	// Unsurveyed is the lowest recording id that may be a stray, or none before the first survey.
+	// Unsurveyed is the lowest recording id that may be a stray snapshot.
 	Unsurveyed int64 `json:"unsurveyed"`
-	// Expected has the fingerprints of the recordings that are being copied from a peer.
-	Expected []int64 `json:"expected,omitempty"`
+	// Expected has the fingerprints of the recordings that are being copied from a peer, to ids from CopiesFrom on.
+	Expected   []int64 `json:"expected,omitempty"`
+	CopiesFrom int64   `json:"copiesFrom"`
 	// Condemned recordings are deleted once recording.log does not name them.
 	Condemned []int64 `json:"condemned,omitempty"`
 	// Recent has the positions of the last few snapshots, retained or not.
@@ -58,7 +57,7 @@ type memo struct {
 }
 
 func openKeeper(m *Module) (*keeper, error) {
-	k := &keeper{m: m, began: m.env.Now(), attempts: 1, memo: memo{Unsurveyed: none}}
+	k := &keeper{m: m, began: m.env.Now()}
 	path := filepath.Join(m.env.Dir, clusterenv.RetentionName)
 	text, err := disk.ReadFile(m.env.Disk, path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,23 +82,22 @@ func (k *keeper) recover(r *routine.Routine) error {
 	before := len(k.Condemned)
 	k.Condemned = slices.DeleteFunc(k.Condemned, m.ledger.terms.Names)
 	k.unstored = k.unstored || len(k.Condemned) < before
-	return k.report(errors.Join(k.survey(r), k.store(r)))
+	// Seeding starts positions again.
+	k.Recent = slices.DeleteFunc(k.Recent, func(position int64) bool { return position > m.ledger.end })
+	return k.report(errors.Join(k.findStrayCopies(r), k.store(r)))
 }
 
 func (k *keeper) run(r *routine.Routine) error {
 	m := k.m
-	// A log that is being made has no name yet.
-	surveyDue := func() bool {
-		log := m.ledger.recordingID
-		return (k.attempts > k.surveyedAttempts || log != k.surveyedLog) && log != none && log == m.ledger.terms.RecordingID() && !m.state.snapshotDue
-	}
+	// A log that is being copied has no name yet.
+	copied := func() bool { return len(k.Expected) > 0 && m.ledger.terms.RecordingID() != none }
 	hasWork := func() bool {
-		return m.cfg.RetainSnapshots > 0 || k.unstored || len(k.Condemned)+len(m.ledger.terms.Retired()) > 0 || surveyDue()
+		return m.cfg.RetainSnapshots > 0 || k.unstored || len(k.Condemned)+len(m.ledger.terms.Retired()) > 0 || copied()
 	}
 	for {
 		err := r.Until("something to delete", routine.Forever, hasWork)
-		if err == nil && surveyDue() {
-			err = k.survey(r)
+		if err == nil && copied() {
+			err = k.findStrayCopies(r)
 		}
 		if isFinal(err) {
 			return err
@@ -204,6 +202,11 @@ func (k *keeper) sweep(r *routine.Routine) error {
 
 func (k *keeper) purge(r *routine.Routine) error {
 	m, count, oldest := k.m, 0, int64(0)
+	if latest, found := m.ledger.terms.LatestSnapshots(m.cfg.Services); found {
+		if err := k.findStraySnapshots(r, latest); err != nil {
+			return err
+		}
+	}
 	for _, set := range slices.Collect(m.ledger.terms.Snapshots(m.cfg.Services)) {
 		wanted := slices.ContainsFunc(m.peers.all, func(p *peer) bool { return k.needOf(p) == set.LogPosition })
 		if count++; count <= m.cfg.RetainSnapshots || wanted {

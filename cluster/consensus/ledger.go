@@ -204,7 +204,7 @@ func (l *ledger) record(r *routine.Routine, channel string, source archiveclient
 		}
 	}
 	if l.recordingID == none {
-		l.recording = l.archive.Watch(l.archive.StartRecording(l.archive.Own(channel), l.env.LogStream, source, true))
+		l.recording = l.archive.Watch(l.archive.StartRecording(channel, l.env.LogStream, source, true))
 	} else {
 		l.recording = l.archive.Watch(l.archive.ExtendRecording(l.recordingID, channel, l.env.LogStream, source, true))
 	}

@@ -29,8 +29,6 @@ type damage struct {
 	// met is when a replay last met it.
 	met, retryAfter time.Time
 	failures        int
-	// supplied is when part of a mend or of a snapshot last came from a peer.
-	supplied time.Time
 }
 
 // noticeDamage takes the archive's latest finding.
@@ -62,9 +60,9 @@ func (m *Module) canMend() bool {
 // awaitMending counts only time without progress, and not that for which all the others are down.
 func (m *Module) awaitMending(r *routine.Routine, cause error) error {
 	m.errors.Record(m.now, cause)
-	for waited, supplied := time.Duration(0), m.damage.supplied; m.damage.position != none; {
-		if !m.damage.supplied.Equal(supplied) {
-			waited, supplied = 0, m.damage.supplied
+	for waited, supplied := time.Duration(0), m.supplied; m.damage.position != none; {
+		if !m.supplied.Equal(supplied) {
+			waited, supplied = 0, m.supplied
 		} else if slices.ContainsFunc(m.peers.all, func(p *peer) bool { return !p.isKin() || m.isLiveKin(p) }) {
 			waited += m.cfg.StatusInterval
 		}
@@ -216,7 +214,7 @@ func (m *Module) overwrite(r *routine.Routine, s *source, recordingID, from, to 
 		if err != nil {
 			return from, err
 		}
-		from, m.damage.supplied = from+int64(read), m.now
+		from, m.supplied = from+int64(read), m.now
 	}
 	return from, nil
 }

@@ -70,6 +70,9 @@ type Module struct {
 	source   *source
 	seeding  int64
 	adopting bool
+	// supplied is when a mend last advanced, or a fetch last went beyond mostFetched.
+	supplied    time.Time
+	mostFetched int64
 
 	// transfer is the request once it is under way.
 	transferRequest atomic.Pointer[transfer]

@@ -98,7 +98,7 @@ func (m *Module) rescue(r *routine.Routine, cause error) error {
 				return err
 			}
 			m.errors.Warn(m.now, err)
-			if renewed := m.damage.supplied.Add(strandedPatience); renewed.After(giveUp) {
+			if renewed := m.supplied.Add(strandedPatience); renewed.After(giveUp) {
 				giveUp = renewed
 			}
 		}
@@ -150,7 +150,7 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 		}
 	}()
 	m.kin.announce()
-	if err := errors.Join(m.keeper.survey(r), m.keeper.sweep(r)); err != nil {
+	if err := errors.Join(m.keeper.findStrayCopies(r), m.keeper.sweep(r)); err != nil {
 		return err
 	}
 	s, err := m.openSource(from)
@@ -201,8 +201,10 @@ func (m *Module) fetch(r *routine.Routine, from *peer, original *archiveclient.R
 	c := startCopy(m.archive, m.env, original.ID, from.archiveChannel(), m.copyParams(from, original.StopPosition))
 	before, nextReport := m.staged.Fetched, m.now.Add(progressInterval)
 	err := c.await(r, original.StartPosition, m.cfg.joinTimeout(), func(position int64) error {
-		if fetched := before + position - original.StartPosition; fetched > m.staged.Fetched {
-			m.staged.Fetched, m.damage.supplied = fetched, m.now
+		m.staged.Fetched = max(m.staged.Fetched, before+position-original.StartPosition)
+		// An attempt that always fails at one point, as on a full disk, is no progress.
+		if m.staged.Fetched > m.mostFetched {
+			m.mostFetched, m.supplied = m.staged.Fetched, m.now
 		}
 		if m.now.After(nextReport) {
 			nextReport = m.now.Add(progressInterval)

@@ -54,7 +54,6 @@ func (m *Module) takeSnapshot(r *routine.Routine, position int64) error {
 		m.log.Info("snapshot taken", "position", position)
 	}
 	state.snapshotDue = false
-	m.keeper.attempts++
 	m.counters.state.Set(moduleActive)
 	return nil
 }

@@ -51,7 +51,7 @@ func (a *Archive) TakeSnapshot(r *routine.Routine, streamID int32, write func(*S
 
 	sessionID := pub.Info().SessionID
 	recorded := uri.WithInt(channel.SessionID, int64(sessionID)).String()
-	watch := a.Watch(a.StartRecording(a.Own(recorded), streamID, archiveclient.Local, true))
+	watch := a.Watch(a.StartRecording(a.own(recorded), streamID, archiveclient.Local, true))
 	defer watch.Forget()
 	counter, err := a.AwaitRecording(r, watch, sessionID, nil)
 	if err != nil {

@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,17 +13,18 @@ import (
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/catalog"
+	"github.com/skein/skein/internal/clusterenv"
 	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/recordinglog"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
 
-// strayRecording describes one that the member could never use.
-func (a *archive) strayRecording() error {
+// strayRecording describes one that the member could never use, unless it is excused.
+func (a *archive) strayRecording(excused func(catalog.Recording) bool) error {
 	valid := slices.DeleteFunc(slices.Clone(a.entries), func(e recordinglog.Entry) bool { return e.Invalid })
 	for r := range a.catalog.All() {
 		i := slices.IndexFunc(valid, func(e recordinglog.Entry) bool { return e.RecordingID == r.RecordingID })
-		if r.State == catalog.Valid && (i < 0 || valid[i].Type == recordinglog.Snapshot && !slices.ContainsFunc(valid, func(e recordinglog.Entry) bool {
+		if r.State == catalog.Valid && !excused(r) && (i < 0 || valid[i].Type == recordinglog.Snapshot && !slices.ContainsFunc(valid, func(e recordinglog.Entry) bool {
 			return e.Type == recordinglog.Snapshot && e.ServiceID == recordinglog.ModuleID && e.LogPosition == valid[i].LogPosition
 		})) {
 			return fmt.Errorf("recording %d on stream %d is neither the log nor part of a whole snapshot", r.RecordingID, r.StreamID)
@@ -44,13 +46,24 @@ func (a *archive) straySegment() error {
 	return err
 }
 
+// cutShort is true of what a member may keep after a crash: its own unfinished snapshots, until retention
+// passes them, and the start of its first log.
+func (m *member) cutShort(r catalog.Recording) bool {
+	var own clusterenv.Ownership
+	text, _ := disk.ReadFile(m.Disk.Inspect(), clusterDir+"/"+clusterenv.RetentionName)
+	return json.Unmarshal(text, &own) == nil && strings.Contains(r.OriginalChannel, own.Owner) ||
+		r.StreamID == logStream && r.StopPosition <= int64(r.TermLength)
+}
+
+func nothing(*member, catalog.Recording) bool { return false }
+
 // checkLeaks gives the members of a quiet cluster time to delete what they have condemned.
-func (c *cluster) checkLeaks() {
+func (c *cluster) checkLeaks(excused func(*member, catalog.Recording) bool) {
 	c.t.Helper()
 	for _, m := range c.members {
 		for giveUp, clean := c.Elapsed()+patience, false; !clean; {
 			c.oracle.inspect(m.Host, func(a *archive) error {
-				err := a.strayRecording()
+				err := a.strayRecording(func(r catalog.Recording) bool { return excused(m, r) })
 				// Files that a failing disk would not delete go at the archive's next start.
 				if err == nil && !m.mayFail {
 					err = a.straySegment()
@@ -90,7 +103,10 @@ func TestAPowerCutAtAnyPointOfASnapshotAndItsPurgeLeaksNothing(t *testing.T) {
 			s.within(5*time.Second, func() bool { return cut })
 			m.Disk.SetHook(nil)
 			s.finish()
-			s.checkLeaks()
+			s.user = s.addUser()
+			s.user.exchange(request{})
+			s.snapshot()
+			s.checkLeaks(nothing)
 		})
 	}
 }
@@ -108,7 +124,7 @@ func TestAnEmptyMembersInterruptedCopiesAreDeleted(t *testing.T) {
 			s.first.Crash()
 		}
 		s.finish()
-		s.checkLeaks()
+		s.checkLeaks(nothing)
 	})
 }
 
@@ -126,23 +142,42 @@ func (s *scene) recordUnmarked(m *member, streamID int32) int64 {
 	return slices.Max(s.recordings(m))
 }
 
-func TestAJavaServicesUnfinishedSnapshotIsDeletedUnlessItCouldBeAnotherClusters(t *testing.T) {
-	for _, shared := range []bool{false, true} {
-		play(t, 1, retaining, func(s *scene) {
+func TestAnothersRecordingsOnTheSnapshotStreamsAreKept(t *testing.T) {
+	play(t, 1, retaining, func(s *scene) {
+		s.snapshot()
+		foreign := []int64{s.recordUnmarked(s.first, wiring.ServiceSnapshotStream), s.recordUnmarked(s.first, wiring.ModuleSnapshotStream)}
+		s.restartWhole(s.first)
+		s.user = s.addUser()
+		for range 3 {
+			s.user.exchange(request{})
 			s.snapshot()
 			s.pass(time.Second)
-			want := s.recordings(s.first)
-			if shared {
-				want = append(want, s.recordUnmarked(s.first, wiring.LogStream), s.recordUnmarked(s.first, wiring.ModuleSnapshotStream))
-			}
-			if id := s.recordUnmarked(s.first, wiring.ServiceSnapshotStream); shared {
-				want = append(want, id)
-			}
-			s.restartWhole(s.first)
-			s.pass(time.Second)
-			require.Equal(t, want, s.recordings(s.first))
-		})
-	}
+		}
+		require.Subset(t, s.recordings(s.first), foreign)
+	})
+}
+
+func TestAnOlderClusterDirectoryCostsNoRecording(t *testing.T) {
+	play(t, 1, nil, func(s *scene) {
+		s.snapshot()
+		s.pass(time.Second)
+		older := map[string][]byte{clusterDir + "/" + recordinglog.Name: nil, clusterDir + "/" + clusterenv.RetentionName: nil}
+		for path := range older {
+			text, err := disk.ReadFile(s.first.Disk.Inspect(), path)
+			require.NoError(t, err)
+			older[path] = text
+		}
+		s.user.exchange(request{})
+		s.snapshot()
+		s.first.Crash()
+		before := s.recordings(s.first)
+		for path, text := range older {
+			require.NoError(t, disk.WriteAtomic(s.first.Disk.Mount(), path, text))
+		}
+		s.first.start()
+		s.pass(3 * time.Second)
+		require.Subset(t, s.recordings(s.first), before)
+	})
 }
 
 func TestWhatAToolHasInvalidatedOrSeededAwayIsKept(t *testing.T) {
@@ -154,7 +189,7 @@ func TestWhatAToolHasInvalidatedOrSeededAwayIsKept(t *testing.T) {
 		"dropped": func(entries recordinglog.Entries) recordinglog.Entries { return slices.Delete(entries, 1, 3) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, 1, retaining, func(s *scene) {
+			play(t, 1, nil, func(s *scene) {
 				s.snapshot()
 				s.pass(time.Second)
 				s.snapshot()

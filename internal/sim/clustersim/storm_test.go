@@ -133,7 +133,7 @@ func (s *storm) run(kinds []faultKind) {
 	s.healMajority()
 	s.healAll()
 	s.finish()
-	s.checkLeaks()
+	s.checkLeaks((*member).cutShort)
 	if s.vault != nil {
 		s.vault.finish()
 	}
@@ -141,7 +141,7 @@ func (s *storm) run(kinds []faultKind) {
 	// Whatever was acknowledged must outlast the whole cluster going dark.
 	s.killAll(nil)
 	s.finish()
-	s.checkLeaks()
+	s.checkLeaks((*member).cutShort)
 }
 
 func (s *storm) rage(kinds []faultKind) {
