@@ -32,6 +32,6 @@ func checkOwner(dir string, id int) error {
 	if entries, err := recordinglog.Read(disk.OS, dir); err != nil || len(entries) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s holds the data of member %d, but this is member %d: correct the id, or give it its own directory or an empty one",
-		dir, header.MemberID, id)
+	return fmt.Errorf("%s holds the data of member %d, but this is member %d: correct the id or the directory. "+
+		"If the data is meant for this member, delete cluster-mark.dat there", dir, header.MemberID, id)
 }

@@ -176,6 +176,13 @@ func (m *Module) canvassLife() time.Duration {
 	return 3 * max(m.cfg.StatusInterval, 100*time.Millisecond)
 }
 
+// mayBeOutdated is true of a canvass that could be older than a leader who now serves: it came in the backlog
+// after a silence, or waited unread while its sender's pulses moved on.
+func (m *Module) mayBeOutdated(p *peer) bool {
+	content := m.isLiveKin(p) && p.pulse.term > m.term && p.pulse.leader != none && !p.pulse.is(pulseSuspects)
+	return content || p.claimed.Sub(p.back) < m.canvassLife()
+}
+
 func (e *election) mayStand() bool {
 	m, cfg := e.m, e.m.cfg
 	if e.mustUnseat() {
@@ -190,8 +197,7 @@ func (e *election) mayStand() bool {
 		outdone = outdone || e.isCanvassing(p) && e.own.before(p.claim)
 	}
 	wouldVote := func(p *peer) bool {
-		// A canvass from a backlog may be older than a leader that now serves.
-		if p.claimed.Sub(p.back) < m.canvassLife() {
+		if m.mayBeOutdated(p) {
 			return false
 		}
 		if p.isRecovering() {

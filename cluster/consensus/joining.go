@@ -148,6 +148,10 @@ func (f *follower) awaitImage(meanwhile func()) error {
 func (f *follower) merge() error {
 	m := f.m
 	m.enter(Follower, FollowerCatchup)
+	// Word that came during this member's own replay is out of date, and a Skein leader repeats it.
+	if f.leader.isKin() {
+		f.caughtUp, f.nextReport = false, m.now
+	}
 	window := int64(m.ledger.shape.termLength / 4)
 	// A leader that is shutting down may never say so, and has nothing more to send.
 	over := func() bool { return f.caughtUp || f.stopAt != none && m.ledger.end >= f.stopAt }

@@ -259,6 +259,10 @@ func (l *leader) checkProgress() error {
 		timeout = m.cfg.joinTimeout()
 	}
 	position := m.env.Gauge.Position(m.applier.position)
+	if m.env.Gauge == nil && m.applier.roll != nil {
+		// The applier waits for the services, whose progress then shows only in the room that they make.
+		position = l.log.pub.Limit()
+	}
 	idle := l.live.joined && m.ledger.end == l.log.position() && position >= m.applier.position && m.applier.roll == nil
 	if idle || m.state.snapshotDue || position != l.lastMoved {
 		l.moved, l.lastMoved = m.now, position

@@ -11,7 +11,7 @@ import (
 // replies. What a service asked of the module comes before its answer. Nothing more is released meanwhile, since
 // a service answers with the position that it has reached.
 type rollCall struct {
-	// position is the end of the last entry. A Java service does not count padding beyond it.
+	// position is the end of the last entry. A Java service counts padding beyond it only once the log has closed.
 	position int64
 	done     bool
 	// unanswered holds the sessions whose replies are still waiting, or none for all of them.
@@ -22,7 +22,7 @@ func (c *rollCall) take(r *routine.Routine, s *services) error {
 	if err := s.tell(r, (&clustermsg.RequestServiceAck{LogPosition: c.position}).Append(nil)); err != nil {
 		return err
 	}
-	acks, err := s.awaitAcks(r, c.position)
+	acks, err := s.awaitAcksBetween(r, c.position, s.m.applier.position)
 	for _, ack := range acks {
 		c.unanswered = append(c.unanswered, ack.unanswered...)
 	}

@@ -161,13 +161,17 @@ func (s *services) takeAck(ack serviceAck) error {
 
 // awaitAcks waits, for as long as the services live, until each has acknowledged position.
 func (s *services) awaitAcks(r *routine.Routine, position int64) ([]serviceAck, error) {
+	return s.awaitAcksBetween(r, position, position)
+}
+
+func (s *services) awaitAcksBetween(r *routine.Routine, position, limit int64) ([]serviceAck, error) {
 	if err := r.Until("the services", routine.Forever, s.allAcked); err != nil {
 		return nil, err
 	}
 	acks := make([]serviceAck, len(s.acks))
 	for id := range s.acks {
 		ack := s.acks[id][0]
-		if ack.AckID != s.nextAckID || ack.LogPosition != position {
+		if ack.AckID != s.nextAckID || ack.LogPosition < position || ack.LogPosition > limit {
 			return nil, fatal(fmt.Errorf("ack out of sequence: expected ackId=%d logPosition=%d, received %+v", s.nextAckID, position, ack.ServiceAck))
 		}
 		acks[id], s.acks[id] = ack, s.acks[id][1:]

@@ -109,7 +109,7 @@ func (j *journal) Apply(c *service.Cluster, m *service.Message) error {
 		"session %d: message %d in term %d came after %+v", id, r.Number, j.Term, last)
 	j.Sessions[id] = sent{r.Number, j.Term}
 	m.Reply(m.Data)
-	return j.obey(c, m.Session, r)
+	return errors.Join(j.obey(c, m.Session, r), j.dawdle(j.member.applyTakes))
 }
 
 func (j *journal) obey(c *service.Cluster, session *service.Session, r request) (err error) {
@@ -176,12 +176,17 @@ func (j *journal) Start(c *service.Cluster) error {
 	return nil
 }
 
-func (j *journal) Snapshot(w *service.SnapshotWriter) error {
+func (j *journal) dawdle(span time.Duration) (err error) {
 	clock := j.oracle.cluster
-	for end := clock.Elapsed() + j.member.snapshotTakes; clock.Elapsed() < end; {
-		if err := j.view.Idle(); err != nil {
-			return err
-		}
+	for end := clock.Elapsed() + span; clock.Elapsed() < end && err == nil; {
+		err = j.view.Idle()
+	}
+	return err
+}
+
+func (j *journal) Snapshot(w *service.SnapshotWriter) error {
+	if err := j.dawdle(j.member.snapshotTakes); err != nil {
+		return err
 	}
 	return errors.Join(json.NewEncoder(w).Encode(j), j.member.snapshotFault)
 }

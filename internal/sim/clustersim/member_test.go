@@ -70,9 +70,9 @@ type member struct {
 	// killedAlone says that a driver has outlived one of the member's processes.
 	killedAlone bool
 	// wayward keeps the services from sending their messages, and snapshotFault fails each snapshot and restore.
-	wayward       bool
-	snapshotFault error
-	snapshotTakes time.Duration
+	wayward                   bool
+	snapshotFault             error
+	snapshotTakes, applyTakes time.Duration
 	// restored is how many entries the last snapshot to be loaded held.
 	restored int
 	// onState, when set, hears of each election state that the member enters.

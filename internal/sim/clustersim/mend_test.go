@@ -10,8 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/frame"
+	"github.com/skein/skein/internal/sim/simaeron"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
 
@@ -112,6 +114,32 @@ func TestAReplayFromWithinAFrameIsNotTakenForDamage(t *testing.T) {
 		s.pass(10 * time.Second)
 		require.Equal(t, term, s.awaitLeader().status.Term)
 		require.Len(t, s.recordings(s.first), 3)
+	})
+}
+
+func TestALeaderThatReturnsFromAMendLeavesItsSuccessorAlone(t *testing.T) {
+	play(t, 3, defaultTimeouts, func(s *scene) {
+		s.grow(20 << 10)
+		s.spoilLog(s.first, 0.5)
+		s.pass(time.Second)
+		term := s.first.status.Term
+		s.Network.Drop = func(p *simaeron.Packet) bool {
+			own := p.StreamID == logStream && p.Kind == simaeron.Data && p.From.Addr() == s.first.Addr
+			mending := s.first.status.Role != consensus.Leader && p.To.Addr() == s.first.Addr && p.StreamID != consensusStream && p.StreamID != pulseStream
+			return own || mending && (s.leader() == nil || s.leader() == s.first)
+		}
+		s.appendOnly(s.first, request{Length: 100})
+		process := s.first.Start()
+		streams := process.Env("reader").Streams
+		archive, err := archiveclient.New(streams, archiveclient.Config{})
+		require.NoError(s.t, err)
+		process.Add("reader", archive)
+		streams.AddSubscription("aeron:ipc", 777)
+		archive.StartReplay(0, "aeron:ipc", 777, archiveclient.ReplayParams{Length: archiveclient.Follow})
+		s.awaitLeader(s.first)
+		s.await("every member", s.settled)
+		require.Equal(s.t, term+1, s.leader().status.Term)
+		s.first.damaged = false
 	})
 }
 

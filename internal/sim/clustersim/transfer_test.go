@@ -1,6 +1,7 @@
 package clustersim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -115,5 +116,17 @@ func TestALeaderWhoseServiceMissesARollCallGivesWay(t *testing.T) {
 		s.first.containers[0].Stall(8 * time.Second)
 		require.Error(t, s.handOver(s.first, consensus.AnyMember))
 		s.probe("another leader", 4*time.Second)
+	})
+}
+
+func TestALeaderWhoseServiceIsOnlyTooSlowForATransferStays(t *testing.T) {
+	play(t, 3, func(s *setup) { s.apart, s.termLength = true, 4<<20 }, func(s *scene) {
+		term := s.first.status.Term
+		s.first.applyTakes = 20 * time.Millisecond
+		s.user.send(slices.Repeat([]request{{Length: 8000}}, 200)...)
+		s.pass(200 * time.Millisecond)
+		require.ErrorContains(s.t, s.handOver(s.first, consensus.AnyMember), "still leads")
+		s.await("every reply", func() bool { return s.user.replies == 201 })
+		require.Equal(s.t, term, s.leader().status.Term)
 	})
 }
