@@ -42,6 +42,7 @@ public final class Store implements ClusteredService
     private final Map<String, String> entries = new TreeMap<>();
     private final Map<Long, Caller> callers = new HashMap<>();
     private Cluster cluster;
+    private long serial;
 
     @Override
     public void onStart(Cluster cluster, Image snapshot)
@@ -58,7 +59,8 @@ public final class Store implements ClusteredService
             cluster.idleStrategy().idle(snapshot.poll(join, 16));
         }
         String[] lines = text.toString().split("\n");
-        for (String caller : lines[0].split("(?=\\{\"Used\")"))
+        serial = Long.parseLong(lines[0]);
+        for (String caller : lines[1].split("(?=\\{\"Used\")"))
         {
             if (caller.startsWith("{"))
             {
@@ -66,7 +68,7 @@ public final class Store implements ClusteredService
                 callers.put(last.client, new Caller(number(caller, "Used"), last));
             }
         }
-        for (int i = 1; i < lines.length; i++)
+        for (int i = 2; i < lines.length; i++)
         {
             entries.put(text(lines[i], "Key"), text(lines[i], "Value"));
         }
@@ -81,9 +83,10 @@ public final class Store implements ClusteredService
 
     private Reply answer(String request)
     {
+        serial++;
         if (text(request, "Verb").equals("hello"))
         {
-            return remember(new Reply(cluster.logPosition(), 0, "", ""));
+            return remember(new Reply(serial, 0, "", ""));
         }
         long client = number(request, "Client"), number = number(request, "Number");
         Caller known = callers.get(client);
@@ -101,7 +104,7 @@ public final class Store implements ClusteredService
 
     private Reply remember(Reply reply)
     {
-        callers.put(reply.client, new Caller(cluster.logPosition(), reply));
+        callers.put(reply.client, new Caller(serial, reply));
         return reply;
     }
 
@@ -135,7 +138,7 @@ public final class Store implements ClusteredService
     @Override
     public void onTakeSnapshot(ExclusivePublication snapshot)
     {
-        StringBuilder text = new StringBuilder(callers.isEmpty() ? "null\n" : callers.values().stream()
+        StringBuilder text = new StringBuilder(serial + "\n").append(callers.isEmpty() ? "null\n" : callers.values().stream()
             .sorted(Comparator.comparingLong(Caller::used))
             .map(caller -> "{\"Used\":" + caller.used + ",\"Last\":" + caller.last.json() + "}")
             .collect(Collectors.joining(",", "[", "]\n")));
