@@ -1,6 +1,7 @@
 package backupagent
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -12,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skein/skein/internal/backupdir"
-	"github.com/skein/skein/internal/catalog"
 	"github.com/skein/skein/internal/clusterenv"
+	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/recordinglog"
 )
 
@@ -174,22 +175,35 @@ func TestResumesAfterACrashInEveryState(t *testing.T) {
 }
 
 func TestKeepsItsCopyWhenItsListIsLost(t *testing.T) {
-	for _, lost := range [][]string{{recordinglog.Name}, {recordinglog.Name, backupdir.NoteName}} {
-		t.Run(fmt.Sprint(lost), func(t *testing.T) {
+	list, note := filepath.Join(place.Cluster, recordinglog.Name), filepath.Join(place.Cluster, backupdir.NoteName)
+	for name, lose := range map[string]func(r *rig, fsys disk.FS, older []byte) error{
+		"deleted":       func(_ *rig, fsys disk.FS, _ []byte) error { return fsys.Remove(list) },
+		"with its note": func(_ *rig, fsys disk.FS, _ []byte) error { return errors.Join(fsys.Remove(list), fsys.Remove(note)) },
+		"emptied":       func(_ *rig, fsys disk.FS, _ []byte) error { return disk.WriteAtomic(fsys, list, nil) },
+		"older, and the cluster is gone": func(r *rig, fsys disk.FS, older []byte) error {
+			r.Isolate(r.vault)
+			return disk.WriteAtomic(fsys, list, older)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1, 3)
 			r.startBackup()
 			r.awaitSnapshot(r.snapshot())
+			older, err := disk.ReadFile(r.vault.Disk.Inspect(), list)
+			require.NoError(t, err)
+			r.awaitSnapshot(r.snapshot())
 			r.vault.Crash()
 			copied := r.entries(r.vault)
-			for _, name := range lost {
-				require.NoError(t, r.vault.Disk.Mount().Remove(filepath.Join(place.Cluster, name)))
+			require.NoError(t, lose(r, r.vault.Disk.Mount(), older))
+			for range 2 {
+				r.startBackup()
+				r.pass(5 * time.Second)
+				r.vault.Crash()
 			}
-			r.startBackup()
-			r.awaitSnapshot(r.snapshot())
 			_, recordings := r.recordings(r.vault)
 			for _, e := range copied {
-				kept, _ := recordings.Entry(e.RecordingID)
-				require.Equal(t, catalog.Valid, kept.State, "recording %d", e.RecordingID)
+				_, kept := recordings.Get(e.RecordingID)
+				require.True(t, kept, "recording %d", e.RecordingID)
 			}
 		})
 	}

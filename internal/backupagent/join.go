@@ -70,6 +70,9 @@ func (t *tether) join() error {
 	if err != nil {
 		return err
 	}
+	if err := s.sweep(); err != nil {
+		return err
+	}
 	clear(a.shorter)
 	a.passedOver = 0
 	f := t.feed

@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"path/filepath"
 	"slices"
 	"strconv"
 
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/backupdir"
 	"github.com/skein/skein/internal/clusterenv"
-	"github.com/skein/skein/internal/disk"
 	"github.com/skein/skein/internal/frame"
 	"github.com/skein/skein/internal/host"
 	"github.com/skein/skein/internal/recordinglog"
@@ -50,16 +48,17 @@ func openStore(a *Agent) (s *store, err error) {
 	if s.note, err = readNote(a.env); err != nil {
 		return nil, err
 	}
-	// Without recording.log, no earlier copy has a name, and the sweep must not take them all for unfinished.
-	_, err = disk.ReadPrefix(a.env.Disk, filepath.Join(a.env.Dir, recordinglog.Name), 0)
-	if err != nil || s.note.Mark == "" {
-		s.note.Mark = strconv.FormatUint(a.env.Rand.Uint64(), 36)
-		if err := s.note.Write(a.env.Disk, a.env.Dir); err != nil {
-			return nil, err
-		}
-	}
 	if s.terms, err = recordinglog.Open(a.env.Env, a.env.Dir, true); err != nil {
 		return nil, err
+	}
+	// Once the list is lost, no earlier copy has a name, and the sweep must not take them all for unfinished.
+	named := len(s.terms.Entries()) > 0
+	if s.note.Mark == "" || s.note.Named && !named {
+		s.note.Mark = strconv.FormatUint(a.env.Rand.Uint64(), 36)
+	}
+	s.note.Named = named
+	if err := s.note.Write(a.env.Disk, a.env.Dir); err != nil {
+		return nil, errors.Join(err, s.terms.Close())
 	}
 	s.noted, s.worker = s.note, a.env.NewWorker()
 	return s, nil
@@ -99,16 +98,13 @@ func (s *store) latestSnapshot() int64 {
 	return none
 }
 
-// settle stops what is being recorded, drops what was left half done, and reads the end of the committed log.
+// settle stops what is being recorded and reads the end of the committed log.
 func (s *store) settle() (err error) {
 	s.counter, s.log.ID = nil, none
-	if err := s.sweep(); err != nil {
-		return fmt.Errorf("clear away unfinished copies: %w", err)
-	}
 	s.a.staged.Snapshot = s.latestSnapshot()
 	id := s.terms.RecordingID()
 	if id == none {
-		return nil
+		return s.sweep()
 	}
 	if s.log, err = s.stop(id); err != nil {
 		return fmt.Errorf("the backup's log: %w", err)
@@ -172,9 +168,15 @@ func awaitStopped(r *routine.Routine, archive *archiveclient.Client, id int64) (
 	}
 }
 
-// sweep purges this backup's recordings that recording.log does not name.
-func (s *store) sweep() error {
+// sweep purges this backup's recordings that recording.log does not name. That file could be an older one, so
+// once there is a log this waits for a source that continues it.
+func (s *store) sweep() (err error) {
 	a := s.a
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("clear away unfinished copies: %w", err)
+		}
+	}()
 	for next := int64(0); ; {
 		call := a.archive.ListRecordingsFor(next, listingBatch, s.alias(), a.env.LogStream)
 		count, err := clusterenv.Result(a.r, call)
@@ -269,6 +271,10 @@ func (s *store) flush() error {
 	err := s.a.r.Await("recording.log to be stored", routine.Forever, s.terms.Flushed)
 	if err != nil {
 		return final(fmt.Errorf("failed to update recording log: %w", err))
+	}
+	s.note.Named = true
+	if err := s.save(); err != nil {
+		return err
 	}
 	s.a.showProgress()
 	s.a.tell(Listed, nil)

@@ -39,6 +39,8 @@ type Note struct {
 	Term int64 `json:"term"`
 	// Mark is random, and tells this backup's recordings from all others in its archive.
 	Mark string `json:"mark,omitempty"`
+	// Named says that recording.log has named one of them.
+	Named bool `json:"named,omitempty"`
 }
 
 // Committed is the end of the committed part of a log that is recorded up to end.
