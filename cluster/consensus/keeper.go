@@ -44,6 +44,7 @@ type keeper struct {
 // memo is what the keeper must know after a crash.
 type memo struct {
 	clusterenv.Ownership
+	Log *knownLog `json:"log,omitempty"`
 	// Unsurveyed is the lowest recording id that may be a stray snapshot.
 	Unsurveyed int64 `json:"unsurveyed"`
 	// Expected has the fingerprints of the recordings that are being copied from a peer, to ids from CopiesFrom on.
@@ -56,12 +57,16 @@ type memo struct {
 	Backups map[string]backupClaim `json:"backups,omitempty"`
 }
 
+func newMemo(m *Module) memo {
+	return memo{Ownership: clusterenv.Ownership{Owner: strconv.FormatUint(m.env.Rand.Uint64(), 36)}, Backups: map[string]backupClaim{}}
+}
+
 func openKeeper(m *Module) (*keeper, error) {
 	k := &keeper{m: m, began: m.env.Now()}
 	path := filepath.Join(m.env.Dir, clusterenv.RetentionName)
 	text, err := disk.ReadFile(m.env.Disk, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		k.Owner, k.unstored = strconv.FormatUint(m.env.Rand.Uint64(), 36), true
+		k.memo, k.unstored = newMemo(m), true
 	} else if err != nil {
 		return nil, err
 	} else if err := json.Unmarshal(text, &k.memo); err != nil {
@@ -92,7 +97,7 @@ func (k *keeper) run(r *routine.Routine) error {
 	// A log that is being copied has no name yet.
 	copied := func() bool { return len(k.Expected) > 0 && m.ledger.terms.RecordingID() != none }
 	hasWork := func() bool {
-		return m.cfg.RetainSnapshots > 0 || k.unstored || len(k.Condemned)+len(m.ledger.terms.Retired()) > 0 || copied()
+		return m.cfg.RetainSnapshots > 0 || k.unstored || len(k.Condemned)+len(m.ledger.terms.Retired()) > 0 || copied() || k.logIsNew()
 	}
 	for {
 		err := r.Until("something to delete", routine.Forever, hasWork)
@@ -103,7 +108,7 @@ func (k *keeper) run(r *routine.Routine) error {
 			return err
 		}
 		// On a full disk the memo cannot be stored, which must not keep room from being made.
-		if err = errors.Join(err, k.sweep(r), k.store(r)); m.cfg.RetainSnapshots > 0 && !isFinal(err) {
+		if err = errors.Join(err, k.noteLog(r), k.sweep(r), k.store(r)); m.cfg.RetainSnapshots > 0 && !isFinal(err) {
 			err = errors.Join(err, k.purge(r))
 		}
 		if err := k.report(err); err != nil {

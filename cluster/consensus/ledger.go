@@ -247,6 +247,12 @@ func (l *ledger) refresh() error {
 
 // truncate cuts a settled log back. Nothing of the member's own may be replaying it.
 func (l *ledger) truncate(r *routine.Routine, position int64) error {
+	if position <= l.start && l.keeper.Log != nil {
+		l.keeper.forgetLog()
+		if err := l.keeper.store(r); err != nil {
+			return err
+		}
+	}
 	l.archive.StopAllReplays(l.recordingID)
 	w := l.archive.Watch(l.archive.Truncate(l.recordingID, position))
 	defer w.Forget()

@@ -70,9 +70,9 @@ type Module struct {
 	source   *source
 	seeding  int64
 	adopting bool
-	// supplied is when a mend last advanced, or a fetch last went beyond mostFetched.
-	supplied    time.Time
-	mostFetched int64
+	// supplied is when a mend or one of the first few fetches last advanced.
+	supplied time.Time
+	fetches  int
 
 	// transfer is the request once it is under way.
 	transferRequest atomic.Pointer[transfer]

@@ -27,6 +27,9 @@ func (m *Module) recover(r *routine.Routine) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := m.keeper.checkLog(r); err != nil {
+		return err
+	}
 	if err := m.ledger.recover(r, plan); err != nil {
 		return err
 	}

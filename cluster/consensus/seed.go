@@ -138,6 +138,9 @@ func (m *Module) canStartFrom(set *recordinglog.SnapshotSet, beyond int64) bool 
 	return set.LogPosition > max(beyond, 0) && len(set.Services) == m.cfg.Services && set.TermID >= m.ledger.firstTerm()
 }
 
+// hopefulFetches is how many attempts count as progress. On a full disk every one would advance, and then fail.
+const hopefulFetches = 5
+
 // seed copies a peer's snapshot, and its log up to there unless this member has that. Nothing of the member's own is
 // given up until the copies are whole, and then in one step. Success is ErrReload.
 func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error) {
@@ -180,6 +183,7 @@ func (m *Module) seed(r *routine.Routine, from *peer, offer holdings) (err error
 	if err := m.keeper.expect(r, originals...); err != nil {
 		return err
 	}
+	m.fetches++
 	m.log.Info("fetching a snapshot", "from", from.ID, "position", set.LogPosition, "bytes", m.staged.ToFetch)
 	for i := range originals {
 		if ids[i], err = m.fetch(r, from, &originals[i]); err != nil {
@@ -201,11 +205,11 @@ func (m *Module) fetch(r *routine.Routine, from *peer, original *archiveclient.R
 	c := startCopy(m.archive, m.env, original.ID, from.archiveChannel(), m.copyParams(from, original.StopPosition))
 	before, nextReport := m.staged.Fetched, m.now.Add(progressInterval)
 	err := c.await(r, original.StartPosition, m.cfg.joinTimeout(), func(position int64) error {
-		m.staged.Fetched = max(m.staged.Fetched, before+position-original.StartPosition)
-		// An attempt that always fails at one point, as on a full disk, is no progress.
-		if m.staged.Fetched > m.mostFetched {
-			m.mostFetched, m.supplied = m.staged.Fetched, m.now
+		fetched := before + position - original.StartPosition
+		if fetched > m.staged.Fetched && m.fetches <= hopefulFetches {
+			m.supplied = m.now
 		}
+		m.staged.Fetched = max(m.staged.Fetched, fetched)
 		if m.now.After(nextReport) {
 			nextReport = m.now.Add(progressInterval)
 			m.log.Info("fetching a snapshot", "from", from.ID, "fetched", m.staged.Fetched, "bytes", m.staged.ToFetch)
