@@ -47,12 +47,14 @@ func (a *archive) straySegment() error {
 }
 
 // cutShort is true of what a member may keep after a crash: its own unfinished snapshots, until retention
-// passes them, and the start of its first log.
+// passes them, and the start of its first log. A service that could not read the member's mark leaves none.
 func (m *member) cutShort(r catalog.Recording) bool {
 	var own clusterenv.Ownership
 	text, _ := disk.ReadFile(m.Disk.Inspect(), clusterDir+"/"+clusterenv.RetentionName)
-	return json.Unmarshal(text, &own) == nil && strings.Contains(r.OriginalChannel, own.Owner) ||
-		r.StreamID == logStream && r.StopPosition <= int64(r.TermLength)
+	if r.StreamID == logStream {
+		return r.StopPosition <= int64(r.TermLength)
+	}
+	return !strings.Contains(r.OriginalChannel, "skein-owner") || json.Unmarshal(text, &own) == nil && strings.Contains(r.OriginalChannel, own.Owner)
 }
 
 func nothing(*member, catalog.Recording) bool { return false }
