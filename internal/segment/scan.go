@@ -72,7 +72,8 @@ func (d Dir) CheckStart(l Layout, position, stop int64) error {
 }
 
 // CheckEnd returns an error unless a recording that stops at stop could stop at position instead.
-// The frame there may be damaged, since cutting it off is how such a recording is mended.
+// The frame there may be damaged, since cutting it off is how such a recording is mended. If an earlier header is
+// damaged too, nothing shows where frames begin, and the caller is believed.
 func (d Dir) CheckEnd(l Layout, position, stop int64) error {
 	from := max(l.StartPosition, l.termStart(position))
 	if position == from || position == stop || d.CheckBoundary(l, position) == nil {
@@ -80,6 +81,9 @@ func (d Dir) CheckEnd(l Layout, position, stop int64) error {
 	}
 	l.Checksummed = nil
 	_, err := d.Walk(l, from, position, func(int64, frame.Frame) bool { return true })
+	if damage, ok := errors.AsType[*DamageError](err); ok && d.CheckBoundary(l, damage.Position) != nil {
+		return nil
+	}
 	return err
 }
 

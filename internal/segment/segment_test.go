@@ -283,3 +283,21 @@ func TestSyncedRecordingEndsAtTheFirstLostSector(t *testing.T) {
 		require.Equal(t, r.starts[i], end, "seed %d", seed)
 	}
 }
+
+func TestARecordingCanEndAtADamagedHeaderThatFollowsAnother(t *testing.T) {
+	r := newRecording(t, 1)
+	r.write(5, segment.CRC32C)
+	last := 2
+	for r.starts[last-2]/termLength != r.starts[last]/termLength || r.frames[last-2].Length() <= 2*frame.HeaderLength {
+		last++
+	}
+	require.Error(t, r.dir.CheckEnd(r.layout, r.starts[last-2]+frame.Alignment, r.end()), "within a sound frame")
+	for _, position := range []int64{r.starts[last-2], r.starts[last]} {
+		base := r.layout.Base(position)
+		file, err := r.dir.FS.OpenFile(r.dir.File(r.layout.RecordingID, base), os.O_RDWR)
+		require.NoError(t, err)
+		_, err = file.WriteAt(make([]byte, frame.HeaderLength), position-base)
+		require.NoError(t, errors.Join(err, file.Close()))
+	}
+	require.NoError(t, r.dir.CheckEnd(r.layout, r.starts[last], r.end()))
+}
