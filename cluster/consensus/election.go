@@ -214,10 +214,11 @@ func (e *election) mayStand() bool {
 	}
 
 	// With synced logs any majority holds all that is committed. Otherwise a longer log may hold entries that
-	// a majority once had, so it gets time to win, and at start-up time to appear.
+	// a majority once had, so it gets time to win, and at start-up time to appear. One that has had
+	// its chance and could not serve would otherwise keep winning.
 	doubtful := cfg.UnsyncedLog && !m.amnesia.active
 	switch {
-	case outdone && (doubtful || m.restarted):
+	case outdone && (doubtful || m.restarted && !e.held.tried):
 		return m.now.Sub(e.majoritySince) >= deferenceBallots*cfg.ElectionTimeout
 	case !allHeard && doubtful && m.restarted:
 		return m.now.Sub(e.began) >= cfg.StartupCanvassTimeout

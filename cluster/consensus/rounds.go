@@ -32,6 +32,8 @@ type restraint struct {
 	// giveWayUntil holds for longer than standAfter, but only while the others are a majority by themselves.
 	giveWayUntil time.Time
 	failures     int
+	// tried says that a round has ended since the start.
+	tried bool
 }
 
 // run is the member's life: recovery, and then one round for each leader that it is or has.
@@ -108,6 +110,7 @@ func (m *Module) takeLeave() {
 
 func (h *restraint) note(m *Module, led bool, reason error) {
 	served := m.staged.Election == ElectionClosed
+	h.tried = true
 	switch {
 	case led && (errors.Is(reason, errStalled) || errors.Is(reason, errRecordingStopped) || !served && !errors.Is(reason, errSuperseded)):
 		h.standAfter = m.now.Add(3 * m.cfg.ElectionTimeout)

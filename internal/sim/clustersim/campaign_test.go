@@ -48,7 +48,7 @@ func TestStorm(t *testing.T) {
 }
 
 func replayCommand(seed uint64) string {
-	command := fmt.Sprint("go test ./internal/sim/clustersim -run Storm -v -trace -seed ", seed)
+	command := fmt.Sprint("go test ./internal/sim/clustersim -run Storm -v -args -trace -seed ", seed)
 	if *faultNames != "" {
 		command += " -faults " + *faultNames
 	}

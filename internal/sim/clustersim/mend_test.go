@@ -13,6 +13,7 @@ import (
 	"github.com/skein/skein/cluster/consensus"
 	"github.com/skein/skein/internal/archiveclient"
 	"github.com/skein/skein/internal/frame"
+	"github.com/skein/skein/internal/sim"
 	"github.com/skein/skein/internal/sim/simaeron"
 	"github.com/skein/skein/internal/sim/simdisk"
 )
@@ -320,5 +321,23 @@ func TestEveryMemberNamesTheOneWhoseSnapshotDiffers(t *testing.T) {
 		}
 		require.Equal(t, 3, strings.Count(logged.String(), "\n"), logged.String())
 		require.Equal(t, 3, strings.Count(logged.String(), "member 1 is the odd one: its snapshot of service 0 is not that of members [0 2]"))
+	})
+}
+
+func TestALongerLogThatCannotBeServedDoesNotKeepAMajorityWaiting(t *testing.T) {
+	play(t, 3, nil, func(s *scene) {
+		s.withholdLog(s.others(s.first)...)
+		for i := range 12 {
+			s.appendOnly(s.first, request{Length: uint16(500 + 70*i)})
+		}
+		s.spoilLog(s.first, 0.6)
+		s.user.stop()
+		for _, m := range s.members {
+			m.Crash()
+		}
+		s.Partition([]*sim.Host{s.first.Host}, []*sim.Host{s.others(s.first)[1].Host})
+		s.Network.Drop = nil
+		s.startAll()
+		s.probe("the two sound members", 25*time.Second)
 	})
 }
