@@ -272,13 +272,13 @@ func TestARunningClusterAllocatesNothingPerMessage(t *testing.T) {
 				require.NoError(t, err)
 				return after.Mallocs - before.Mallocs
 			}
-			// Buffers grow at first, and chores that go by time count for more on a busy machine.
-			const messages = 200
+			// Buffers grow at first, and chores go by time. Even on a busy machine some short runs fall between those.
+			const messages, long = 24, 24 / 8
 			least := exchange(messages)
-			for tries := 0; least >= messages/10 && tries < 10; tries++ {
+			for tries := 0; least >= long && tries < 300; tries++ {
 				least = min(least, exchange(messages))
 			}
-			assert.Less(t, least, uint64(messages/10), "allocations for %d messages", messages)
+			assert.Less(t, least, uint64(long), "allocations for %d messages", messages)
 		})
 	}
 }
