@@ -56,7 +56,7 @@ func Hold(fsys disk.FS, place Place, now time.Time) (io.Closer, error) {
 
 // checkAbandoned is for the holder of the lock, which has ruled out a Skein owner.
 func (m *Mark) checkAbandoned(now time.Time) error {
-	if m.Foreign && m.Fresh(now) && !isGone(m) {
+	if m.Foreign && m.Running(now) {
 		return fmt.Errorf("%w: process %d stamped %s at %s; stop it, or wait %v if it was killed",
 			ErrActive, m.PID, m.Path, m.Activity.Format(time.RFC3339), LivenessTimeout)
 	}

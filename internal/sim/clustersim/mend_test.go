@@ -35,6 +35,16 @@ func (s *scene) spoilLog(m *member, share float64) spot {
 	return s.spoil(m, share, func(a *archive, choose func(frame.Frame) (int, bool)) []spot { return inLog(m, a, choose) })
 }
 
+// spoilUncommittedTail gives the first leader alone a damaged tail, and stops the user. The log stays withheld.
+func (s *scene) spoilUncommittedTail() {
+	s.withholdLog(s.others(s.first)...)
+	for i := range 12 {
+		s.appendOnly(s.first, request{Length: uint16(500 + 70*i)})
+	}
+	s.spoilLog(s.first, 0.6)
+	s.user.stop()
+}
+
 // restartWhole fails if the member stops, and has the end of the scenario read all of its files.
 func (s *scene) restartWhole(members ...*member) {
 	starts := s.starts + len(members)
@@ -146,12 +156,7 @@ func TestALeaderThatReturnsFromAMendLeavesItsSuccessorAlone(t *testing.T) {
 
 func TestDamageInATailThatIsCutOffIsForgotten(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
-		s.withholdLog(s.others(s.first)...)
-		for i := range 12 {
-			s.appendOnly(s.first, request{Length: uint16(500 + 70*i)})
-		}
-		s.spoilLog(s.first, 0.6)
-		s.user.stop()
+		s.spoilUncommittedTail()
 		s.Network.Drop = nil
 		s.restartWhole(s.members...)
 		s.user = s.addUser()
@@ -326,12 +331,7 @@ func TestEveryMemberNamesTheOneWhoseSnapshotDiffers(t *testing.T) {
 
 func TestALongerLogThatCannotBeServedDoesNotKeepAMajorityWaiting(t *testing.T) {
 	play(t, 3, nil, func(s *scene) {
-		s.withholdLog(s.others(s.first)...)
-		for i := range 12 {
-			s.appendOnly(s.first, request{Length: uint16(500 + 70*i)})
-		}
-		s.spoilLog(s.first, 0.6)
-		s.user.stop()
+		s.spoilUncommittedTail()
 		for _, m := range s.members {
 			m.Crash()
 		}
